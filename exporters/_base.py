@@ -1,0 +1,126 @@
+"""What the file exporters share: they never raise, and they catch up when no spans are coming."""
+
+import os
+import threading
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from otelvoice._model.losses import count_dropped, warn_once
+from otelvoice._model.process import on_fork
+
+DEFAULT_FOLDER = "otelvoice-run"
+_TICK_S = 0.25
+
+# How much to write: what has settled; all that is whole; everything, for the last time.
+Urgency = Literal["due", "flush", "final"]
+
+
+class FileExporter(SpanExporter, ABC):
+    file_name: ClassVar[str]
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        if path is None:
+            path = os.environ.get("OTELVOICE_DIR") or DEFAULT_FOLDER
+            path = Path(path, self.file_name)
+        # Absolute, because the app may change its working folder.
+        self._path = Path(os.path.abspath(os.path.expanduser(path)))
+        if os.path.isdir(self._path):
+            self._path /= self.file_name
+        self._closed = False
+        self._start_afresh()
+        _exporters.add(self)
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        self._inbox.extend(spans)
+        return SpanExportResult.SUCCESS if self._catch_up("due") else SpanExportResult.FAILURE
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return self._catch_up("flush")
+
+    def shutdown(self) -> None:
+        self._catch_up("final")
+
+    @abstractmethod
+    def _reset(self) -> None:
+        """Hold nothing: at the start, and in a forked child, whose parent writes what it held."""
+
+    @abstractmethod
+    def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
+        """Take in `spans` and write what `urgency` calls for. False if anything was dropped."""
+
+    def _is_behind(self) -> bool:
+        return False
+
+    def _attempt(self, write: Callable[[], None], what: str, count: int) -> bool:
+        try:
+            write()
+        except OSError as error:
+            count_dropped(what, count)
+            warn_once(
+                (self._path.parent, error.errno),
+                f"cannot write to {self._path.parent}: {error.strerror or error}. "
+                "The app goes on, and otelvoice.dropped() counts what is lost",
+            )
+            return False
+        return True
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.RLock()
+        self._inbox: deque[ReadableSpan] = deque()
+        self._busy = self._ticking = False
+        self._reset()
+
+    def _catch_up(self, urgency: Urgency) -> bool:
+        with self._lock:
+            if self._busy:  # the garbage collector ended a span in the middle of a write
+                return True
+            spans = [self._inbox.popleft() for _ in range(len(self._inbox))]
+            if self._closed:
+                count_dropped("spans after shutdown", len(spans))
+                return not spans
+            self._busy, self._closed = True, urgency == "final"
+            try:
+                return self._write(spans, urgency)
+            except Exception as error:
+                count_dropped("spans", len(spans))
+                warn_once(type(self), f"{self._path.name} is missing spans: {error!r}")
+                return False
+            finally:
+                self._busy = False
+                self._keep_ticking()
+
+    def _keep_ticking(self) -> None:
+        if not self._ticking and self._has_work():
+            with suppress(RuntimeError):  # the interpreter is exiting, and shutdown will follow
+                threading.Thread(target=self._tick, name="otelvoice-tick", daemon=True).start()
+                self._ticking = True
+
+    def _has_work(self) -> bool:
+        return not self._closed and (bool(self._inbox) or self._is_behind())
+
+    def _tick(self) -> None:
+        while True:
+            time.sleep(_TICK_S)
+            with self._lock:
+                self._catch_up("due")
+                if not self._has_work():
+                    self._ticking = False
+                    return
+
+
+_exporters: weakref.WeakSet[FileExporter] = weakref.WeakSet()
+
+
+@on_fork
+def _leave_the_rest_to_the_parent() -> None:
+    for exporter in _exporters:
+        exporter._start_afresh()

@@ -1,0 +1,61 @@
+import os
+import time
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from otelvoice._assembly.assembler import Assembler
+from otelvoice.exporters._base import FileExporter, Urgency
+from otelvoice.exporters._files import Snapshot
+from otelvoice.exporters._perfetto.details import Details
+from otelvoice.exporters._perfetto.events import chrome_trace
+from otelvoice.exporters._perfetto.slices import draw_turn
+from otelvoice.exporters._sdk import from_sdk
+
+_DETAILS_A_TURN = 20
+_SHORTEST_REST_S = 1.0
+_REST_PER_WORK = 50  # drawing shares the GIL with the app: keep it to 2% of the time
+
+
+class ChromeTraceExporter(FileExporter):
+    """Keeps the latest `max_turns` turns in `path`, as a trace that Perfetto opens."""
+
+    file_name = "trace.json"
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, max_turns: int = 500) -> None:
+        self._max_turns = max_turns
+        self._file: Snapshot | None = None
+        super().__init__(path)
+
+    def _reset(self) -> None:
+        if self._file:
+            self._file.release()
+        self._file = Snapshot(self._path)
+        self._assembler = Assembler()
+        self._details = Details(limit=self._max_turns * _DETAILS_A_TURN)
+        self._changed = False
+        self._rest_until = 0.0
+
+    def _is_behind(self) -> bool:
+        return self._changed
+
+    def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
+        groups = self._assembler.groups
+        for span in map(from_sdk, spans):
+            if self._assembler.add(span) is None:
+                self._details.add(span)
+            elif len(groups) > self._max_turns:
+                self._assembler.evict(next(iter(groups)))
+        self._changed = self._changed or bool(spans and groups)
+        due = self._changed and (urgency != "due" or time.monotonic() >= self._rest_until)
+        written = self._attempt(self._redraw, "updates of the Perfetto trace", 1) if due else True
+        if urgency == "final" and self._file:
+            self._file.release()
+        return written
+
+    def _redraw(self) -> None:
+        assert self._file
+        began = time.thread_time()
+        trace = chrome_trace(draw_turn(turn, self._details) for turn in self._assembler.turns())
+        rest = max(_SHORTEST_REST_S, (time.thread_time() - began) * _REST_PER_WORK)
+        self._changed, self._rest_until = False, time.monotonic() + rest
+        self._file.replace(trace)

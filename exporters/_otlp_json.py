@@ -1,0 +1,150 @@
+"""Spans as OTLP JSON, one export request a line, as the Collector's file exporter writes them."""
+
+import base64
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanContext
+
+from otelvoice._model.encoding import encode_json
+from otelvoice.exporters._base import FileExporter, Urgency
+from otelvoice.exporters._files import ROTATE_BYTES, append_lines
+
+_SPANS_A_LINE = 128  # a torn line costs no more than this
+_KNOWS_IF_REMOTE, _IS_REMOTE = 0x100, 0x200
+
+Json = dict[str, Any]
+
+
+class OTLPJsonLinesExporter(FileExporter):
+    """Appends every span to `path`, which is renamed and begun anew at `rotate_bytes`."""
+
+    file_name = "spans.jsonl"
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, rotate_bytes: int = ROTATE_BYTES
+    ) -> None:
+        super().__init__(path)
+        self._rotate_bytes = rotate_bytes
+
+    def _reset(self) -> None:
+        pass
+
+    def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
+        starts = range(0, len(spans), _SPANS_A_LINE)
+        written = [self._write_line(spans[start : start + _SPANS_A_LINE]) for start in starts]
+        return all(written)
+
+    def _write_line(self, spans: list[ReadableSpan]) -> bool:
+        line = encode_json(_request(spans)) + b"\n"
+        return self._attempt(
+            lambda: append_lines(self._path, line, self._rotate_bytes), "spans", len(spans)
+        )
+
+
+def _request(spans: Sequence[ReadableSpan]) -> Json:
+    resources: dict[int, Json] = {}
+    scopes: dict[tuple[int, int], list[Json]] = {}
+    for span in spans:
+        resource, scope = span.resource, span.instrumentation_scope
+        if id(resource) not in resources:
+            resources[id(resource)] = _without_empties(
+                resource={"attributes": _attributes(resource.attributes)},
+                schemaUrl=resource.schema_url,
+            ) | {"scopeSpans": []}
+        key = id(resource), id(scope)
+        if key not in scopes:
+            scopes[key] = []
+            resources[id(resource)]["scopeSpans"].append(_scope(span) | {"spans": scopes[key]})
+        scopes[key].append(_span(span))
+    return {"resourceSpans": list(resources.values())}
+
+
+def _scope(span: ReadableSpan) -> Json:
+    scope = span.instrumentation_scope
+    if scope is None:
+        return {}
+    described = _without_empties(
+        name=scope.name, version=scope.version, attributes=_attributes(scope.attributes)
+    )
+    return _without_empties(scope=described, schemaUrl=scope.schema_url)
+
+
+def _span(span: ReadableSpan) -> Json:
+    return _without_empties(
+        **_ids(span.context),
+        parentSpanId=span.parent and f"{span.parent.span_id:016x}",
+        flags=_flags(span.context, span.parent),
+        name=span.name,
+        kind=span.kind.value + 1,  # OTLP keeps 0 for "unspecified"
+        startTimeUnixNano=str(span.start_time or 0),
+        endTimeUnixNano=str(span.end_time or 0),
+        attributes=_attributes(span.attributes),
+        droppedAttributesCount=span.dropped_attributes,
+        events=[
+            _without_empties(
+                timeUnixNano=str(event.timestamp),
+                name=event.name,
+                attributes=_attributes(event.attributes),
+            )
+            for event in span.events
+        ],
+        droppedEventsCount=span.dropped_events,
+        links=[
+            _without_empties(
+                **_ids(link.context),
+                flags=_flags(link.context, link.context),
+                attributes=_attributes(link.attributes),
+            )
+            for link in span.links
+        ],
+        droppedLinksCount=span.dropped_links,
+        status=_without_empties(
+            code=span.status.status_code.value, message=span.status.description
+        ),
+    )
+
+
+def _ids(context: SpanContext) -> Json:
+    return {
+        "traceId": f"{context.trace_id:032x}",
+        "spanId": f"{context.span_id:016x}",
+        "traceState": context.trace_state and context.trace_state.to_header(),
+    }
+
+
+def _flags(own: SpanContext, other: SpanContext | None) -> int:
+    return (
+        int(own.trace_flags) | _KNOWS_IF_REMOTE | (_IS_REMOTE if other and other.is_remote else 0)
+    )
+
+
+def _attributes(attributes: Mapping[str, Any] | None) -> list[Json]:
+    return [{"key": key, "value": _value(value)} for key, value in (attributes or {}).items()]
+
+
+def _value(value: Any) -> Json:
+    if isinstance(value, str):
+        return {"stringValue": str.__str__(value)}
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return {"intValue": str(int(value))}
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return {"doubleValue": float(value)}
+        return {"doubleValue": "NaN" if math.isnan(value) else "-Infinity"[value > 0 :]}
+    if isinstance(value, bytes):
+        return {"bytesValue": base64.b64encode(value).decode()}
+    if isinstance(value, Mapping):
+        return {"kvlistValue": {"values": _attributes(value)}}
+    if isinstance(value, Sequence):
+        return {"arrayValue": {"values": [_value(item) for item in value]}}
+    return {} if value is None else {"stringValue": str(value)}
+
+
+def _without_empties(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}

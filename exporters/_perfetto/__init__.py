@@ -1,0 +1,1 @@
+"""Draws turns as Chrome trace events."""

@@ -1,0 +1,49 @@
+import os
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from otelvoice._assembly.live import LiveRecords
+from otelvoice._model.encoding import encode_json
+from otelvoice.exporters._base import FileExporter, Urgency
+from otelvoice.exporters._files import ROTATE_BYTES, append_lines
+from otelvoice.exporters._sdk import from_sdk
+
+_DELAYS: dict[Urgency, dict[str, float]] = {
+    "due": {},
+    "flush": {"settle_s": 0},
+    "final": {"settle_s": 0, "patience_s": 0},
+}
+
+
+class TurnRecordExporter(FileExporter):
+    """Appends a record to `path` for each turn, once its spans have stopped coming.
+
+    A span that comes later still adds a revised line for the same turn, and the last line counts.
+    """
+
+    file_name = "turns.jsonl"
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, rotate_bytes: int = ROTATE_BYTES
+    ) -> None:
+        super().__init__(path)
+        self._rotate_bytes = rotate_bytes
+
+    def _reset(self) -> None:
+        self._live = LiveRecords()
+        self._file_exists = False
+
+    def _is_behind(self) -> bool:
+        return self._live.waiting
+
+    def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
+        for span in spans:
+            self._live.add(from_sdk(span))
+        records = self._live.take(**_DELAYS[urgency])
+        if not records and (self._file_exists or not spans):
+            return True
+        self._file_exists = True
+        lines = b"".join(encode_json(record) + b"\n" for record in records)
+        return self._attempt(
+            lambda: append_lines(self._path, lines, self._rotate_bytes), "records", len(records)
+        )

@@ -1,0 +1,26 @@
+"""From the SDK's spans to the model's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from otelvoice._model.span import Event, Span
+
+
+def from_sdk(span: ReadableSpan) -> Span:
+    return Span(
+        f"{span.context.trace_id:032x}",
+        f"{span.context.span_id:016x}",
+        f"{span.parent.span_id:016x}" if span.parent else None,
+        span.name,
+        span.start_time or 0,
+        span.end_time or 0,
+        _plain(span.attributes),
+        [Event(event.name, event.timestamp, _plain(event.attributes)) for event in span.events],
+        span.resource.attributes,
+    )
+
+
+def _plain(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
+    return dict(attributes.items()) if attributes else {}

@@ -1,0 +1,26 @@
+"""What a framework must supply for its spans to be understood."""
+
+from collections.abc import Hashable
+from typing import Protocol
+
+from otelvoice._model.span import Span
+from otelvoice._model.turn import TurnFacts
+
+
+class Group(Protocol):
+    """The facts taken from spans that must be read together. It does not keep the spans."""
+
+    def add(self, span: Span) -> None:
+        """Neither order nor repetition may change the result."""
+
+    def is_whole(self) -> bool:
+        """False while a span that is known to exist has not come."""
+
+    def turns(self) -> list[TurnFacts]: ...
+
+
+class Dialect(Protocol):
+    def group_key(self, span: Span) -> Hashable | None:
+        """None for a span that is not this dialect's."""
+
+    def new_group(self, span: Span) -> Group: ...

@@ -1,0 +1,62 @@
+"""Decides when a turn that is still receiving spans is ready to be written, in bounded memory."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+
+from otelvoice._assembly.assembler import Assembler
+from otelvoice._model.build import build_record
+from otelvoice._model.encoding import encode_json
+from otelvoice._model.losses import count_dropped
+from otelvoice._model.record import Record
+from otelvoice._model.span import Span
+
+SETTLE_S = 2.0  # playback marks often follow a turn's end
+PATIENCE_S = 300.0  # for spans known to exist
+MAX_WAITING = 10_000
+MAX_WRITTEN = 2_000  # so many written turns can still be revised
+
+
+class LiveRecords:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._assembler = Assembler()
+        # When each group last changed, least recent first.
+        self._whole: OrderedDict[Hashable, float] = OrderedDict()
+        self._partial: OrderedDict[Hashable, float] = OrderedDict()
+        self._written: OrderedDict[Hashable, set[int]] = OrderedDict()  # hashes of their records
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._whole or self._partial)
+
+    def add(self, span: Span) -> None:
+        key = self._assembler.add(span)
+        if self._assembler.too_late:
+            count_dropped("spans too late for their record", self._assembler.too_late)
+            self._assembler.too_late = 0
+        if key is not None:
+            self._whole.pop(key, None)
+            self._partial.pop(key, None)
+            queue = self._whole if self._assembler.groups[key].is_whole() else self._partial
+            queue[key] = self._clock()
+
+    def take(self, *, settle_s: float = SETTLE_S, patience_s: float = PATIENCE_S) -> list[Record]:
+        """The records that are due, and that differ from what was last taken for their turn."""
+        records = []
+        now = self._clock()
+        for queue, delay in ((self._whole, settle_s), (self._partial, patience_s)):
+            while queue and (len(queue) > MAX_WAITING or next(iter(queue.values())) + delay <= now):
+                records += self._changed_records(queue.popitem(last=False)[0])
+        return records
+
+    def _changed_records(self, key: Hashable) -> list[Record]:
+        records = map(build_record, self._assembler.groups[key].turns())
+        by_hash = {hash(encode_json(record)): record for record in records}
+        before = self._written.pop(key, set())
+        self._written[key] = set(by_hash)
+        if len(self._written) > MAX_WRITTEN:
+            oldest, _ = self._written.popitem(last=False)
+            if oldest not in self._whole and oldest not in self._partial:
+                self._assembler.evict(oldest)
+        return [record for fingerprint, record in by_hash.items() if fingerprint not in before]

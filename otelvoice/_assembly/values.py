@@ -1,0 +1,42 @@
+"""Attribute values as they come back from other systems, some of which store only strings."""
+
+import math
+import re
+from typing import Any
+
+from otelvoice._model.turn import NS_PER_MS
+
+
+def as_number(value: Any) -> float | None:
+    if value is None or isinstance(value, bool):
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) and abs(number) < 2**63 else None
+
+
+def as_count(value: Any) -> int | None:
+    number = as_number(value)
+    return None if number is None or number < 0 else int(number)
+
+
+def as_counts(value: Any) -> tuple[int, ...]:
+    if value is None:
+        return ()
+    items = value if isinstance(value, list | tuple) else re.findall(r"\d+", str(value))
+    return tuple(count for item in items if (count := as_count(item)) is not None)
+
+
+def as_flag(value: Any) -> bool:
+    return value is True or (isinstance(value, str) and value.lower() == "true")
+
+
+def as_string(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def ms_after(start: int, milliseconds: Any) -> int | None:
+    number = as_number(milliseconds)
+    return None if number is None else start + round(number * NS_PER_MS)

@@ -1,0 +1,155 @@
+"""The export that `configure` sets up, from then until `shutdown`."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from otelvoice._configure.environment import Unless, load_exporter, requested_exporters
+from otelvoice._configure.provider import app_has_twin, ensure_provider
+from otelvoice._configure.sigterm import handle_sigterm
+from otelvoice._configure.worker import Worker
+from otelvoice._model.losses import dropped, warn_once
+from otelvoice._model.process import on_exit, on_fork
+from otelvoice._tracing import runtime
+from otelvoice.exporters import ChromeTraceExporter, OTLPJsonLinesExporter, TurnRecordExporter
+
+_FILE_EXPORTERS = (OTLPJsonLinesExporter, TurnRecordExporter, ChromeTraceExporter)
+_FILES_TIMEOUT_S = 20.0
+_COLLECTOR_TIMEOUT_S = 3.0
+
+_workers: list[Worker] = []
+_joined: weakref.WeakSet[trace.TracerProvider] = weakref.WeakSet()
+
+
+def configure(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    service: str | None = None,
+    transcripts: bool | None = None,
+) -> None:
+    """Export spans to `folder`, and wherever the OTEL_* variables say. Replaces an earlier call.
+
+    `service` names the app if it has no tracer provider of its own. `transcripts` says whether to
+    record what was said; by default OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT decides.
+    """
+    global _workers
+    _stop_export()
+    runtime.record_text = transcripts
+    if runtime.sdk_is_disabled():
+        return
+    provider = ensure_provider(service)
+    files: list[SpanExporter] = []
+    if folder is not None:
+        files = [kind(Path(folder, kind.file_name)) for kind in _FILE_EXPORTERS]
+    workers = []
+    for name in requested_exporters():
+        is_ours = name.startswith("otelvoice_")
+        exporter = None if is_ours and folder is not None else load_exporter(name)
+        if exporter and is_ours:
+            files.append(exporter)
+        elif exporter:  # a thread each, so that a collector that is down holds up no file
+            workers.append(Worker([_once(exporter)], f"spans not sent to {name}", remote=True))
+    if files:
+        workers.append(Worker([_once(exporter) for exporter in files], "spans", remote=False))
+    _workers = workers
+    _join(provider)
+    runtime.on_new_provider = _join
+    _shut_down_at_exit()
+    handle_sigterm(_flush, _shutdown_from_signal)
+
+
+def shutdown() -> None:
+    """End what is still open and write everything out. The app's own provider keeps running."""
+    runtime.end_open_spans()
+    _stop_export()
+
+
+def _once(exporter: SpanExporter) -> SpanExporter:
+    return Unless(exporter, partial(app_has_twin, exporter))
+
+
+def _flush(workers: list[Worker] | None = None) -> bool:
+    """Flush the running workers, or flush and stop the given ones."""
+    stop, began = workers is not None, time.monotonic()
+    requests = [(w, w.request_flush(stop=stop)) for w in (_workers if workers is None else workers)]
+    all_done = True
+    for worker, done in requests:
+        timeout = _COLLECTOR_TIMEOUT_S if worker.remote else _FILES_TIMEOUT_S
+        if not done.wait(max(began + timeout - time.monotonic(), 0)):
+            all_done = False
+            if stop:
+                worker.give_up()
+    return all_done
+
+
+def _stop_export() -> None:
+    global _workers
+    stopping, _workers = _workers, []
+    _flush(stopping)
+    if stopping and (losses := dropped()):
+        counts = ", ".join(f"{what}: {count:,}" for what, count in losses.items())
+        warn_once(counts, f"dropped {counts}")
+
+
+def _shutdown_from_signal() -> None:
+    # The interrupted code may hold a lock that these need: never wait for them without a limit.
+    _run_briefly(runtime.end_open_spans)
+    _run_briefly(_stop_export, _FILES_TIMEOUT_S + 1)
+    if flush_app := getattr(trace.get_tracer_provider(), "force_flush", None):
+        _run_briefly(flush_app)
+
+
+def _run_briefly(step: Callable[[], object], timeout_s: float = _COLLECTOR_TIMEOUT_S) -> None:
+    thread = threading.Thread(target=step, name="otelvoice-shutdown", daemon=True)
+    thread.start()
+    thread.join(timeout_s)
+
+
+class _Feed(SpanProcessor):
+    """A provider cannot drop a processor, so this one serves every `configure` in turn."""
+
+    def __init__(self, provider: trace.TracerProvider) -> None:
+        self._provider = weakref.ref(provider)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if span.context.trace_flags.sampled:
+            for worker in _workers:
+                worker.put(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return _flush()
+
+    def shutdown(self) -> None:
+        if self._provider() is trace.get_tracer_provider():
+            shutdown()
+
+
+def _join(provider: trace.TracerProvider) -> None:
+    if add_processor := getattr(provider, "add_span_processor", None):
+        if provider not in _joined:
+            _joined.add(provider)
+            add_processor(_Feed(provider))
+    else:
+        warn_once(
+            type(provider),
+            f"no spans are being exported: the app's {type(provider).__name__} takes no processors",
+        )
+
+
+@cache
+def _shut_down_at_exit() -> None:
+    on_exit(shutdown, priority=0)
+
+
+@on_fork
+def _restart_workers() -> None:
+    for worker in _workers:
+        worker.start()

@@ -1,0 +1,1 @@
+"""Spans, turns and records, and the arithmetic that leads from a turn to its record."""

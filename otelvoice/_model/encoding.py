@@ -1,0 +1,21 @@
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+
+def _fall_back(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_fall_back)
+
+
+def encode_json(value: Any) -> bytes:
+    """UTF-8 JSON of whatever an app may have put on a span."""
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:  # a lone surrogate, as in a file name that was not UTF-8
+        plain = msgspec.to_builtins(value, enc_hook=_fall_back)
+        return json.dumps(plain, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")

@@ -1,0 +1,66 @@
+"""Every span and attribute name. Users have stored these: add to them, never rename them."""
+
+TURN_SPAN = "voice.turn"
+UPDATE_SPAN = "voice.update"  # what was said of a turn after its own span had ended
+
+PREFIX = "voice."
+FORMAT = "voice.format"
+SPAN_FORMAT = 1
+INDEX = "voice.index"  # a turn numbers its child spans from 0, so that a lost one is noticed
+OUTCOME = "voice.outcome"
+
+TURN_ID = "voice.turn.id"
+TURN_CHILDREN = "voice.turn.children"
+TURN_DISCARDED = "voice.turn.discarded"
+TRANSCRIPT = "voice.turn.transcript"
+REPLY = "voice.turn.reply"
+STATUS = "voice.status"
+INFERRED = "voice.inferred"
+STAGE_TIME = "voice.stages.{}_ms"
+
+MARK_PREFIX = "voice.mark."
+ESTIMATED = "voice.estimated"
+MARKS = (
+    "speech_end",
+    "decided",
+    "first_text",
+    "filler_start",
+    "playback_start",
+    "barge_in",
+    "playback_stop",
+    "gave_up",
+)
+
+STAGE = "voice.stage"
+STAGE_AFTER = "voice.stage.after"
+STAGE_FILLER = "voice.stage.filler"
+STAGE_DISCARDED = "voice.stage.discarded"
+STAGE_FIRST_MS = "voice.stage.first_ms"
+STAGE_LAST_MS = "voice.stage.last_ms"
+STAGE_INPUT_MS = "voice.stage.input_ms"
+STAGE_ITEMS = "voice.stage.items"
+STAGE_CONSUMER_WAIT_MS = "voice.stage.consumer_wait_ms"
+ENDPOINT_DECISION = "voice.endpoint.decision"
+SILENCE_MS = "voice.endpoint.silence_ms"
+
+# The semantic-conventions package has deprecated its gen_ai constants as moved.
+CONVERSATION = "gen_ai.conversation.id"
+OPERATION = "gen_ai.operation.name"
+TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
+OPERATIONS = {
+    "asr_final": "speech_to_text",
+    "retrieve": "retrieval",
+    "tool": "execute_tool",
+    "llm": "chat",
+    "tts": "text_to_speech",
+}
+GEN_AI_LABELS = {
+    "model": "gen_ai.request.model",
+    "provider": "gen_ai.provider.name",
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "tool": "gen_ai.tool.name",
+}
+
+SERVICE = "service.name"
+ERROR_TYPE = "error.type"

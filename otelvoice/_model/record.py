@@ -1,0 +1,96 @@
+"""The turn record. docs/records.md defines each field."""
+
+from typing import Any, Literal, get_args
+
+import msgspec
+
+RECORD_FORMAT = 1
+
+Status = Literal["answered", "no_reply", "superseded", "unprompted", "incomplete"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+# A caller has hung up long before this; larger values are clock readings or stale events.
+LONGEST_WAIT_MS = 3_600_000
+
+# In pipeline order: each instant, and the stage that it closes.
+STAGE_OF_INSTANT = {
+    "endpoint": "endpoint",
+    "transcript": "asr_final",
+    "retrieved": "retrieve",
+    "first_token": "llm_first_token",
+    "first_audio": "first_audio_after_token",
+    "playback_start": "playback",
+}
+STAGES = (*STAGE_OF_INSTANT.values(), "unattributed")
+
+# The fields that count from the endpoint decision, and the instant at which each stops.
+SINCE_ENDPOINT = {
+    "asr_ms": "transcript",
+    "retrieve_ms": "retrieved",
+    "llm_first_ms": "first_token",
+    "first_audio_ms": "first_audio",
+    "playback_ms": "playback_start",
+}
+
+
+class Record(msgspec.Struct, kw_only=True, gc=False):
+    format: int = RECORD_FORMAT
+    id: str | None = None
+    conversation_id: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    status: Status = "answered"
+    problems: list[str] = []
+    start_unix_ms: float | None = None
+    speech_end_unix_ms: float | None = None
+    at: dict[str, float] = {}
+    e2e_ms: float | None = None
+    heard_ms: float | None = None
+    perceived_ms: float | None = None
+    waited_ms: float | None = None
+    barge_in_ms: float | None = None
+    endpoint_ms: float | None = None
+    asr_ms: float | None = None
+    retrieve_ms: float | None = None
+    llm_first_ms: float | None = None
+    llm_done_ms: float | None = None
+    first_audio_ms: float | None = None
+    tts_done_ms: float | None = None
+    playback_ms: float | None = None
+    llm_ttft_ms: float | None = None
+    tts_ttfa_ms: float | None = None
+    tool_ms: float | None = None
+    stages: dict[str, float | None] = msgspec.field(default_factory=lambda: dict.fromkeys(STAGES))
+    path: dict[str, float] | None = None
+    inferred: list[str] = []
+    text: str | None = None
+    reply: str | None = None
+    attributes: dict[str, Any] = {}
+
+    @property
+    def wait_ms(self) -> float | None:
+        return self.e2e_ms if self.heard_ms is None else self.heard_ms
+
+    @property
+    def time(self) -> float | None:
+        return self.start_unix_ms if self.speech_end_unix_ms is None else self.speech_end_unix_ms
+
+    def metric(self, name: str) -> float | None:
+        """The value of one of `METRICS`."""
+        value: float | None = self.stages.get(name) if name in STAGES else getattr(self, name)
+        return value
+
+    def is_estimate(self, metric: str) -> bool:
+        if metric == "wait_ms":
+            metric = "e2e_ms" if self.heard_ms is None else "heard_ms"
+        return metric in self.inferred
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return fields
+
+
+DURATION_FIELDS = tuple(
+    name for name in Record.__struct_fields__ if name.endswith("_ms") and "unix" not in name
+)
+METRICS = ("wait_ms", *DURATION_FIELDS, *STAGES)

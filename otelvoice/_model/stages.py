@@ -1,0 +1,34 @@
+"""The fixed view of a wait that budgets use."""
+
+from collections.abc import Collection, Mapping
+
+from otelvoice._model.record import STAGE_OF_INSTANT, STAGES
+
+
+def split_wait(
+    at: Mapping[str, float], wait_ms: float, estimates: Collection[str] = ()
+) -> tuple[dict[str, float | None], list[str]]:
+    """Return the stages, which add up to `wait_ms`, and the names of those that are estimates."""
+    stages: dict[str, float | None] = dict.fromkeys(STAGES)
+    estimated = []
+    reached, reached_by = 0.0, "speech_end"
+    unattributed = 0.0
+    after_hole = False
+    for instant, stage in STAGE_OF_INSTANT.items():
+        time = at.get(instant)
+        if time is None or time > wait_ms:
+            # Many apps retrieve nothing; any other missing instant hides where the time went.
+            after_hole = after_hole or instant != "retrieved"
+            continue
+        stretch = max(time - reached, 0.0)
+        if after_hole:
+            unattributed += stretch
+        else:
+            stages[stage] = round(stretch, 3)
+        if instant in estimates or reached_by in estimates:
+            estimated.append("unattributed" if after_hole else stage)
+        if time >= reached:
+            reached, reached_by = time, instant
+        after_hole = False
+    stages["unattributed"] = round(unattributed + wait_ms - reached, 3)
+    return stages, estimated

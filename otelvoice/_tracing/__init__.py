@@ -1,0 +1,1 @@
+"""The calls that an app makes: turns, stages, streams and marks."""

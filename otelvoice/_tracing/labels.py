@@ -1,0 +1,53 @@
+"""Makes the app's values fit to be span attributes."""
+
+import math
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from otelvoice._model import names
+from otelvoice._model.losses import count_dropped, warn_once
+
+MAX_TEXT = 16_384
+# The SDK keeps 128 attributes and 128 events a span, and drops the oldest: those would be ours.
+MAX_LABELS = 64
+MAX_MARKS = 64
+
+
+def as_text(value: object) -> str:
+    try:
+        text = str(value)[:MAX_TEXT]
+    except Exception:
+        return f"<{type(value).__name__}>"
+    # A lone surrogate would make every encoder refuse the whole batch.
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def add_labels(labels: dict[str, Any], new: Mapping[str, object]) -> dict[str, Any]:
+    """Add to `labels` those of `new` that can be kept, and return them."""
+    added = {}
+    for key, value in new.items():
+        if value is None:
+            continue
+        if key.startswith(names.PREFIX) or (len(labels) >= MAX_LABELS and key not in labels):
+            count_dropped("labels")
+            warn_once(
+                "labels",
+                f"label {key!r} was dropped: a span takes {MAX_LABELS} labels, "
+                f"and none may begin with {names.PREFIX!r}",
+            )
+            continue
+        labels[as_text(key)] = added[as_text(key)] = _as_attribute(value)
+    return added
+
+
+def _as_attribute(value: Any) -> object:
+    if isinstance(value, Enum):
+        value = value.value
+    elif type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
+        value = value.item()
+    if type(value) is bool or (type(value) is int and -(2**63) <= value < 2**63):
+        return value
+    if type(value) is float and math.isfinite(value):
+        return value
+    return as_text(value)
