@@ -1,0 +1,1 @@
+"""Reads traces, and turns their records into statistics, budget verdicts and reports."""

@@ -1,0 +1,100 @@
+"""Budget files."""
+
+import difflib
+import math
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from otelvoice._model.errors import UserError
+from otelvoice._model.record import METRICS
+from otelvoice.analysis._readers.source import decode_text
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_BUDGET_BYTES = 2**20
+# Without these, an app could meet any budget by not answering its slowest callers.
+DEFAULT_RATES = {"max_no_reply_rate": 0.05, "max_incomplete_rate": 0.05}
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str
+    percent: float
+    ms: float
+
+
+@dataclass(frozen=True)
+class Budget:
+    limits: list[Limit]
+    rates: dict[str, float] = field(default_factory=DEFAULT_RATES.copy)
+
+
+def load_budget(path: Path) -> Budget:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BUDGET_BYTES + 1)
+        if len(content) > MAX_BUDGET_BYTES:
+            raise ValueError("it is over the limit of 1 MiB")
+        return _parse(tomllib.loads("\n".join(decode_text(content).splitlines())))
+    except OSError as error:
+        raise UserError(f"cannot read the budget {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"the budget {path} is not valid TOML: {error}") from None
+    except ValueError as error:
+        raise UserError(f"the budget {path}: {error}") from None
+
+
+def _parse(document: dict[str, Any]) -> Budget:
+    limits: list[Limit] = []
+    rates = {}
+    for key, value in document.items():
+        name = key.strip().lower()
+        if name in DEFAULT_RATES:
+            if not (_is_number(value) and 0 <= value <= 1):
+                raise ValueError(f"{key} must be a number from 0 to 1 (0.01 is 1%), not {value!r}")
+            rates[name] = float(value)
+        elif isinstance(value, dict):
+            limits += _limits(name, value)
+        elif name in METRICS:
+            raise ValueError(f"{key} must stand under a percentile, such as [p95]")
+        else:
+            raise ValueError(f"{key!r} is not a setting{_suggest(name, tuple(DEFAULT_RATES))}")
+    if not limits and not rates:
+        raise ValueError("it sets no limit. Write, say, [p95] and under it e2e_ms = 1000")
+    return Budget(limits, DEFAULT_RATES | rates)
+
+
+def _limits(table: str, entries: dict[str, Any]) -> Iterator[Limit]:
+    match = re.fullmatch(r"p(\d+(?:\.\d+)?)", "p100" if table == "max" else table)
+    if not match or not 0 < float(match[1]) <= 100:
+        raise ValueError(f"[{table}] is not a percentile: write [p50], [p95], [p99.9] or [max]")
+    for key, value in entries.items():
+        metric = key.strip().lower()
+        if isinstance(value, dict) and key.isdigit():  # TOML reads [p99.9] as a table in a table
+            yield from _limits(f"{table}.{key}", value)
+        elif metric in DEFAULT_RATES:
+            raise ValueError(f"{key} must stand at the top, before [{table}]")
+        elif metric not in METRICS:
+            raise ValueError(
+                f"{key!r} in [{table}] is not a stage or field{_suggest(metric, METRICS)}"
+            )
+        elif not (_is_number(value) and value >= 0):
+            raise ValueError(f"{key} in [{table}] must be a number of milliseconds, not {value!r}")
+        else:
+            yield Limit(metric, float(match[1]), float(value))
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 2**63 and math.isfinite(value)
+
+
+def _suggest(name: str, known: tuple[str, ...]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return f": did you mean {close[0]}?" if close else f": use one of {', '.join(known)}"

@@ -1,0 +1,1 @@
+"""One module for each file format. `formats.read` picks among them by content."""

@@ -1,0 +1,53 @@
+"""Finds the JSON values in a file: one a line, or printed over many, among any other text."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from otelvoice.analysis._readers.source import MAX_DOCUMENT_BYTES, Source, decode_text
+
+_OPENS_BLOCK = re.compile(rb"(\{|\[|\[\s*\{|\{.*[\[{,])\s*$")
+_CLOSES_BLOCK = re.compile(rb"[\]}][\]}\s]*$")
+
+
+def json_texts(source: Source) -> Iterator[tuple[int, bytes]]:
+    """Each piece of text that may be one JSON value, with the number of its first line."""
+    block, first = bytearray(), 0
+    for number, line in source.lines():
+        line = line.removeprefix(b"\xef\xbb\xbf")  # where files were joined
+        if block:
+            # Printers indent all but the closing bracket. An array may list a value a line.
+            if line[:1].isspace() or line[:1] in b'"]},' or block.startswith(b"["):
+                block += line
+                if len(block) > MAX_DOCUMENT_BYTES:
+                    raise source.too_large(f"the document at line {first}")
+                if _CLOSES_BLOCK.match(line) and (line[:1] == b"]") == block.startswith(b"["):
+                    yield first, bytes(block)
+                    block.clear()
+                continue
+            yield first, bytes(block)
+            block.clear()
+        text = line.strip()
+        if len(text) < 200 and _OPENS_BLOCK.match(text):
+            block, first = bytearray(text + b"\n"), number
+        elif text:
+            yield number, text
+    if block:
+        yield first, bytes(block)
+
+
+def parse_json(text: bytes) -> Any:
+    """Raises `ValueError`. Takes NaN, which Python writes, and text that is not UTF-8."""
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return json.loads(decode_text(text))
+    except json.JSONDecodeError as error:
+        torn = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        raise ValueError("it is cut short" if torn else f"not JSON ({error.msg})") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None

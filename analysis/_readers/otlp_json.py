@@ -1,0 +1,125 @@
+"""OTLP JSON, with the departures from its specification that are common in users' files."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from otelvoice._model.span import Event, Span
+
+
+class _Message(Struct, rename="camel", gc=False):
+    pass
+
+
+class _Array(_Message):
+    values: list["_Value"] = []
+
+
+class _KeyValues(_Message):
+    values: list["_KeyValue"] = []
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bool_value: bool | None = None
+    bytes_value: str | None = None
+    array_value: _Array | None = None
+    kvlist_value: _KeyValues | None = None
+
+
+class _KeyValue(_Message):
+    key: str = ""
+    value: _Value | None = None
+
+
+class _Event(_Message):
+    name: str = ""
+    time_unix_nano: int = 0
+    attributes: list[_KeyValue] | None = None
+
+
+class _Span(_Message):
+    trace_id: str
+    span_id: str
+    start_time_unix_nano: int
+    end_time_unix_nano: int
+    parent_span_id: str | None = None
+    name: str = ""
+    attributes: list[_KeyValue] | None = None
+    events: list[_Event] | None = None
+
+
+class _ScopeSpans(_Message):
+    spans: list[_Span] | None = None
+
+
+class _Resource(_Message):
+    attributes: list[_KeyValue] | None = None
+
+
+class _ResourceSpans(_Message):
+    resource: _Resource | None = None
+    scope_spans: list[_ScopeSpans] | None = None
+
+
+class Request(_Message):
+    resource_spans: list[_ResourceSpans]
+
+
+def spans_of(request: Request) -> Iterator[Span]:
+    for group in request.resource_spans:
+        resource = _attributes(group.resource.attributes if group.resource else None)
+        for scope in group.scope_spans or ():
+            for span in scope.spans or ():
+                yield Span(
+                    _hex_id(span.trace_id),
+                    _hex_id(span.span_id),
+                    _hex_id(span.parent_span_id) if span.parent_span_id else None,
+                    span.name,
+                    checked_time(span.start_time_unix_nano),
+                    checked_time(span.end_time_unix_nano),
+                    _attributes(span.attributes),
+                    [
+                        Event(e.name, checked_time(e.time_unix_nano), _attributes(e.attributes))
+                        for e in span.events or ()
+                    ],
+                    resource,
+                )
+
+
+def checked_time(unix_ns: int) -> int:
+    if not 0 <= unix_ns < 2**64:
+        raise ValueError(f"{unix_ns} is not a time in Unix nanoseconds")
+    return unix_ns
+
+
+def _hex_id(text: str) -> str:
+    if text.endswith("="):  # protobuf's own JSON has base64, which is always padded for an id
+        return base64.b64decode(text, altchars=b"-_").hex()
+    return text.lower()
+
+
+def _attributes(pairs: list[_KeyValue] | None) -> dict[str, Any]:
+    return {pair.key: _value(pair.value) for pair in pairs} if pairs else {}
+
+
+def _value(value: _Value | None) -> Any:
+    if value is None:
+        return None
+    if value.string_value is not None:
+        return value.string_value
+    if value.double_value is not None:
+        return value.double_value
+    if value.int_value is not None:
+        return value.int_value
+    if value.bool_value is not None:
+        return value.bool_value
+    if value.array_value is not None:
+        return [_value(item) for item in value.array_value.values]
+    if value.kvlist_value is not None:
+        return _attributes(value.kvlist_value.values)
+    return value.bytes_value

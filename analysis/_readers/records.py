@@ -1,0 +1,130 @@
+"""Turn records: ours, which are taken as written, and bare ones, which are filled in."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from otelvoice._model.errors import UserError
+from otelvoice._model.record import (
+    DURATION_FIELDS,
+    LONGEST_WAIT_MS,
+    RECORD_FORMAT,
+    SINCE_ENDPOINT,
+    STAGE_OF_INSTANT,
+    STAGES,
+    Record,
+)
+from otelvoice._model.stages import split_wait
+
+_FIELDS = frozenset(Record.__struct_fields__)
+_MEASURES = frozenset((*DURATION_FIELDS, "at", "stages"))
+_TOTALS = ("e2e_ms", "heard_ms", "first_audio_ms", "playback_ms")
+_NEVER_NEGATIVE = ("endpoint_ms", "llm_ttft_ms", "tts_ttfa_ms", "tool_ms", "barge_in_ms", *STAGES)
+
+
+def is_record(fields: Mapping[str, Any]) -> bool:
+    keys = {_normal(key) for key in fields}
+    return "id" in keys and not keys.isdisjoint((*_MEASURES, "status"))
+
+
+def parse_record(fields: Mapping[str, Any]) -> Record:
+    """Raises `ValueError` if a field has the wrong type."""
+    given, labels = {}, {}
+    for key, value in fields.items():
+        if _normal(key) in _FIELDS:
+            given[_normal(key)] = value
+        else:
+            labels[key] = value
+    if isinstance(given.get("format"), int) and given["format"] > RECORD_FORMAT:
+        raise UserError(f"a record has format {given['format']}: upgrade otelvoice to read it")
+    stated = {key: _tidy(key, value) for key, value in given.items() if value not in (None, "")}
+    try:
+        record = msgspec.convert(stated, Record, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None
+    if unknown := record.stages.keys() - set(STAGES):
+        raise ValueError(f"{min(unknown)!r} is not a stage: they are {', '.join(STAGES)}")
+    record.attributes = labels | record.attributes
+    record.stages = dict.fromkeys(STAGES) | record.stages
+    if record.status == "answered":
+        _fill_in(record)
+        if problems := _problems(record, given):
+            record.status, record.problems = "incomplete", record.problems + problems
+    return record
+
+
+def _normal(key: str) -> str:
+    return key.strip().lower()
+
+
+def _tidy(key: str, value: Any) -> Any:
+    if key in ("id", "conversation_id") and isinstance(value, int | float):
+        return str(value)
+    if key == "status" and isinstance(value, str):
+        return _normal(value)
+    if key in ("at", "path") and isinstance(value, dict):
+        return {name: ms for name, ms in value.items() if ms is not None}
+    if isinstance(value, float) and math.isnan(value):  # how pandas writes "unknown"
+        return None
+    return value
+
+
+def _fill_in(record: Record) -> None:
+    """Work out whichever of the instants, the totals and the stages follow from the others."""
+    at = record.at
+    totals = {"endpoint_ms": "endpoint", "e2e_ms": "first_audio", "heard_ms": "playback_start"}
+    for field, instant in totals.items():
+        if (value := getattr(record, field)) is not None:
+            at.setdefault(instant, value)
+    for field, instant in SINCE_ENDPOINT.items():
+        if (value := getattr(record, field)) is not None and instant in at:
+            at.setdefault("endpoint", round(at[instant] - value, 3))
+    if "endpoint" in at:
+        for field, instant in SINCE_ENDPOINT.items():
+            if (value := getattr(record, field)) is not None:
+                at.setdefault(instant, round(at["endpoint"] + value, 3))
+            elif instant in at:
+                setattr(record, field, round(at[instant] - at["endpoint"], 3))
+    for field, instant in totals.items():
+        if getattr(record, field) is None:
+            setattr(record, field, at.get(instant))
+    if all(value is None for value in record.stages.values()):
+        _fill_in_stages(record)
+
+
+def _fill_in_stages(record: Record) -> None:
+    if record.wait_ms is not None:
+        record.stages, estimated = split_wait(record.at, record.wait_ms, record.inferred)
+        record.inferred = list(dict.fromkeys(record.inferred + estimated))
+        return
+    # With no endpoint delay there is no wait, but the later stages are still known.
+    since = {
+        instant: value
+        for field, instant in SINCE_ENDPOINT.items()
+        if (value := getattr(record, field)) is not None
+    }
+    if since:
+        end = since.get("playback_start", since.get("first_audio", max(since.values())))
+        stages, _ = split_wait({"endpoint": 0.0, **since}, end)
+        record.stages = stages | {STAGE_OF_INSTANT["endpoint"]: None, "unattributed": None}
+
+
+def _problems(record: Record, given: Mapping[str, Any]) -> list[str]:
+    values = {
+        name: value
+        for name in (*DURATION_FIELDS, *STAGES)
+        if (value := record.metric(name)) is not None
+    }
+    expects_total = any(name in given for name in _TOTALS)
+    if not values or (expects_total and values.keys().isdisjoint((*_TOTALS, *STAGES[1:]))):
+        return ["no time is given for the answer"]
+    impossible = [
+        name
+        for name, value in values.items()
+        if not abs(value) <= LONGEST_WAIT_MS or (value < 0 and name in _NEVER_NEGATIVE)
+    ]
+    if record.wait_ms is not None and record.wait_ms <= 0:
+        impossible.insert(0, "e2e_ms" if record.heard_ms is None else "heard_ms")
+    return [f"{impossible[0]} has an impossible value"] if impossible else []

@@ -1,0 +1,95 @@
+"""The figures of a report. `--json` prints these as they are; `_terminal` lays them out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
+from otelvoice.analysis._budget import Budget
+from otelvoice.analysis._select import group
+from otelvoice.analysis._statistics import Interval, Sample, sample_of
+from otelvoice.analysis._verdict import Verdict, judge
+
+REPORT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Metric:
+    n: int
+    estimated: int
+    mean: float | None
+    p50: float | None
+    p95: float | None
+    p99: float | None
+    max: float | None
+    p50_interval: Interval
+    p95_interval: Interval
+    p99_interval: Interval
+
+
+@dataclass(frozen=True)
+class Summary:
+    turns: dict[str, int]
+    conversations: int
+    problems: dict[str, int]
+    metrics: dict[str, Metric]
+    shares: dict[str, float]  # of the total time waited, by stage
+
+
+@dataclass(frozen=True)
+class Group(Summary):
+    by: dict[str, str | None]
+    share_of_turns: float
+
+
+@dataclass(frozen=True)
+class Report(Summary):
+    groups: list[Group] = field(default_factory=list)
+    budget: Verdict | None = None
+    format: int = REPORT_FORMAT
+
+
+def build_report(
+    records: Sequence[Record], by: Sequence[str] = (), budget: Budget | None = None
+) -> Report:
+    verdict = judge(records, budget) if budget else None
+    groups = [
+        Group(
+            **vars(_summarise(members)),
+            by=dict(zip(by, values, strict=True)),
+            share_of_turns=round(len(members) / len(records), 4),
+        )
+        for values, members in (group(records, by) if by else {}).items()
+    ]
+    return Report(**vars(_summarise(records)), groups=groups, budget=verdict)
+
+
+def _summarise(records: Sequence[Record]) -> Summary:
+    counts = Counter(record.status for record in records)
+    problems = Counter(problem for record in records for problem in record.problems)
+    return Summary(
+        turns={"total": len(records), **{status: counts[status] for status in STATUSES}},
+        conversations=len({record.conversation_id for record in records} - {None}),
+        problems=dict(problems.most_common()),
+        metrics={name: _metric(sample_of(records, name)) for name in METRICS},
+        shares=_shares(records),
+    )
+
+
+def _metric(sample: Sample) -> Metric:
+    at, around = sample.percentile, sample.interval
+    return Metric(
+        len(sample),
+        sample.estimated,
+        sample.mean(),
+        *(at(50), at(95), at(99), at(100)),
+        *(around(50), around(95), around(99)),
+    )
+
+
+def _shares(records: Sequence[Record]) -> dict[str, float]:
+    """From sums, which add up; percentiles of stages do not."""
+    timed = [r for r in records if r.status == "answered" and r.wait_ms is not None]
+    waited = sum(record.wait_ms or 0 for record in timed)
+    spent = {stage: [ms for r in timed if (ms := r.stages[stage]) is not None] for stage in STAGES}
+    return {stage: round(sum(times) / waited, 4) for stage, times in spent.items() if times}

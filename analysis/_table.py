@@ -1,0 +1,66 @@
+"""Text for a terminal: aligned columns, colour if wanted, and users' text made harmless."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TextIO
+
+Tone = Literal["bold", "dim", "good", "bad", "warn", "accent"]
+_CODES = {"bold": "1", "dim": "2", "good": "32", "bad": "1;31", "warn": "33", "accent": "36"}
+_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+
+Cell = str | tuple[str, Tone]
+
+
+def printable(text: str) -> str:
+    """Control characters, which could redraw the terminal, are spelt out."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
+
+
+def milliseconds(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1f}" if 0 < abs(value) < 9.95 else f"{value:,.0f}"
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: bool = False
+    blocks: bool = False
+
+    @classmethod
+    def of(cls, stream: TextIO) -> "Style":
+        live = stream.isatty() and os.environ.get("TERM") != "dumb"
+        is_unicode = "utf" in (stream.encoding or "").lower()
+        return cls(colour=live and not os.environ.get("NO_COLOR"), blocks=live and is_unicode)
+
+    def paint(self, text: str, tone: Tone | None = None) -> str:
+        text = printable(text)
+        return f"\x1b[{_CODES[tone]}m{text}\x1b[0m" if self.colour and tone and text else text
+
+    def bar(self, share: float, width: int = 20) -> str:
+        return ("█" if self.blocks else "#") * round(min(share, 1) * width)
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[Cell]], align: str) -> list[str]:
+        """`align` has a `<` or a `>` for each column."""
+        titles: list[Cell] = [(title, "dim") for title in header]
+        cells = [[(c, None) if isinstance(c, str) else c for c in row] for row in [titles, *rows]]
+        widths = [max(_width(text) for text, _ in column) for column in zip(*cells, strict=True)]
+        lines = []
+        for row in cells:
+            parts = []
+            for (text, tone), width, side in zip(row, widths, align, strict=True):
+                painted, padding = self.paint(text, tone), " " * (width - _width(text))
+                parts.append(painted + padding if side == "<" else padding + painted)
+            lines.append("  ".join(parts).rstrip())
+        return lines
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in printable(text)
+    )

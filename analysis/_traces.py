@@ -1,0 +1,136 @@
+"""Reads `TRACES`, any mix of files and folders, into turns that each count once."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from otelvoice._assembly.assembler import Assembler
+from otelvoice._model.build import build_record
+from otelvoice._model.errors import UserError
+from otelvoice._model.record import Record
+from otelvoice._model.span import Span
+from otelvoice._model.turn import TurnFacts
+from otelvoice.analysis._readers.formats import read
+from otelvoice.analysis._readers.source import Source, UnknownFormat
+
+_NAMES_KEPT = 1_000
+_NAMES_SHOWN = 10
+
+Warn = Callable[[str], None]
+Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
+
+
+def read_turns(
+    paths: Sequence[str | os.PathLike[str]],
+    warn: Warn,
+    on_other_span: Callable[[Span], None] | None = None,
+) -> list[Turn]:
+    """In time order. Raises `UserError` if there is no turn at all."""
+    reading = _Reading(warn, on_other_span)
+    for path in paths:
+        reading.add(Path(path))
+    turns = reading.turns()
+    if not turns:
+        raise UserError(f"no turns in {', '.join(map(str, paths))}: {reading.what_was_found()}")
+    return turns
+
+
+class _Reading:
+    def __init__(self, warn: Warn, on_other_span: Callable[[Span], None] | None) -> None:
+        self._warn = warn
+        self._on_other_span = on_other_span
+        self._assembler = Assembler()
+        self._identified: dict[tuple[str | None, str | None], Record] = {}
+        self._bare: list[Record] = []
+        self._files_read: set[Path] = set()
+        self._other_spans: Counter[str] = Counter()
+
+    def add(self, path: Path) -> None:
+        if str(path) == "-" or not os.path.isdir(path):
+            self._add_file(path)
+            return
+        skipped = []
+        for file in _files_under(path):
+            try:
+                self._add_file(file)
+            except UnknownFormat as error:
+                if ".jsonl" in file.suffixes:  # meant to be read, so the reason matters
+                    self._warn(f"skipped {error}")
+                else:
+                    skipped.append(str(file.relative_to(path)))
+        if skipped:
+            self._warn(f"{path}: skipped what is not spans or records: {_some(skipped, 4)}")
+
+    def turns(self) -> list[Turn]:
+        turns: list[Turn] = [(record, None) for record in self._bare]
+        stored = dict(self._identified)
+        for facts in self._assembler.turns():
+            record = stored.pop((facts.trace_id, facts.span_id), None)
+            # Spans win, unless some are lost and the record was made when they were not.
+            if facts.problems and record and record.status != "incomplete":
+                turns.append((record, None))
+            else:
+                turns.append((build_record(facts), facts))
+        turns += [(record, None) for record in stored.values()]
+        return sorted(turns, key=lambda turn: (turn[0].time or 0, turn[0].span_id or ""))
+
+    def what_was_found(self) -> str:
+        if not self._other_spans:
+            return "it holds no spans and no turn records"
+        names = [repr(name) for name, _ in self._other_spans.most_common()]
+        return f"no span is a voice turn. The spans found are {_some(names, _NAMES_SHOWN)}"
+
+    def _add_file(self, path: Path) -> None:
+        is_stdin = str(path) == "-"
+        real_path = Path(os.path.realpath(path))
+        if real_path in self._files_read:
+            return
+        try:
+            with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
+                for item in read(Source("stdin" if is_stdin else str(path), file, self._warn)):
+                    self._add_span(item) if isinstance(item, Span) else self._add_record(item)
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror or error}") from None
+        self._files_read.add(real_path)
+
+    def _add_span(self, span: Span) -> None:
+        if self._assembler.add(span) is not None:
+            return
+        if len(self._other_spans) < _NAMES_KEPT or span.name in self._other_spans:
+            self._other_spans[span.name] += 1
+        if self._on_other_span:
+            self._on_other_span(span)
+
+    def _add_record(self, record: Record) -> None:
+        if not (record.trace_id and record.span_id):
+            self._bare.append(record)
+            return
+        key = record.trace_id.lower(), record.span_id.lower()
+        earlier = self._identified.get(key)
+        if earlier is None or _fullness(record) >= _fullness(earlier):
+            self._identified[key] = record
+
+
+def _fullness(record: Record) -> tuple[bool, int]:
+    """A revision only ever knows more, so this finds it even when files come in the wrong order."""
+    return record.status != "incomplete", len(
+        record.at.keys() & {"playback_start", "playback_stop"}
+    )
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise UserError(f"cannot read {error.filename}: {error.strerror}")
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+        yield from (path for path in paths if path.is_file())
+
+
+def _some(names: list[str], most: int) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

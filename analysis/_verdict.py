@@ -1,0 +1,76 @@
+"""Holds turns against a budget."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from otelvoice._model.errors import UserError
+from otelvoice._model.record import METRICS, Record
+from otelvoice.analysis._budget import Budget, Limit
+from otelvoice.analysis._statistics import sample_of
+
+
+@dataclass(frozen=True)
+class LimitVerdict:
+    metric: str
+    percentile: float
+    limit_ms: float
+    measured_ms: float
+    over_ms: float  # 0 when within
+    n: int
+    estimated: int  # how many of the `n` values are estimates
+
+
+@dataclass(frozen=True)
+class RateVerdict:
+    status: str
+    limit: float
+    count: int
+    out_of: int
+    over: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    within: bool
+    limits: list[LimitVerdict]
+    rates: list[RateVerdict]
+
+
+def judge(records: Sequence[Record], budget: Budget) -> Verdict:
+    """Raises `UserError` for a limit on something that no turn measured."""
+    counts = Counter(record.status for record in records)
+    # Greetings and turns that the user talked past were never owed an answer.
+    owed = counts["answered"] + counts["no_reply"]
+    rates = [
+        _judge_rate(budget, "no_reply", counts["no_reply"], owed),
+        _judge_rate(budget, "incomplete", counts["incomplete"], owed + counts["incomplete"]),
+    ]
+    if counts["answered"]:
+        limits = [_judge_limit(records, limit) for limit in budget.limits]
+    elif counts["no_reply"] and rates[0].over:
+        limits = []
+    else:
+        found = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        raise UserError(f"no turn was answered ({found}), so the budget cannot be checked")
+    within = not any(limit.over_ms for limit in limits) and not any(rate.over for rate in rates)
+    return Verdict(within, limits, rates)
+
+
+def _judge_rate(budget: Budget, status: str, count: int, out_of: int) -> RateVerdict:
+    limit = budget.rates[f"max_{status}_rate"]
+    return RateVerdict(status, limit, count, out_of, over=out_of > 0 and count / out_of > limit)
+
+
+def _judge_limit(records: Sequence[Record], limit: Limit) -> LimitVerdict:
+    sample = sample_of(records, limit.metric)
+    measured = sample.percentile(limit.percent)
+    if measured is None:
+        known = ", ".join(metric for metric in METRICS if sample_of(records, metric))
+        raise UserError(
+            f"the budget limits {limit.metric}, which these turns never measured. They have {known}"
+        )
+    over = max(round(measured - limit.ms, 3), 0.0)
+    return LimitVerdict(
+        limit.metric, limit.percent, limit.ms, measured, over, len(sample), sample.estimated
+    )
