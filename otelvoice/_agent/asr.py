@@ -1,0 +1,29 @@
+import numpy as np
+from pocketsphinx import Decoder
+
+from otelvoice._agent.parts import RATE, Audio
+
+
+class SphinxRecogniser:
+    """Decodes as the audio comes, so that little is left to do at the endpoint."""
+
+    def __init__(self) -> None:
+        self._decoder = Decoder(samprate=RATE, loglevel="FATAL")
+        self._listening = False
+
+    def feed(self, audio: Audio) -> None:
+        if not self._listening:
+            # It would otherwise adapt from one utterance to the next, and so hear the same
+            # recording differently in each mode.
+            self._decoder.reinit_feat()
+            self._decoder.start_utt()
+            self._listening = True
+        self._decoder.process_raw((np.clip(audio, -1, 1) * 32_767).astype("<i2").tobytes())
+
+    def finish(self) -> str:
+        if not self._listening:
+            return ""
+        self._listening = False
+        self._decoder.end_utt()
+        hypothesis = self._decoder.hyp()
+        return hypothesis.hypstr if hypothesis else ""

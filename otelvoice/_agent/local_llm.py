@@ -1,0 +1,74 @@
+"""SmolLM2 in this process, on CTranslate2."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import ctranslate2
+from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
+
+from otelvoice._agent.downloads import cache_folder, fetch
+from otelvoice._agent.parts import Messages
+from otelvoice._model.errors import UserError
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_MOST_THREADS = 4  # a model this small gains nothing from more
+
+
+class LocalModel:
+    name = MODEL
+
+    def __init__(self) -> None:
+        self._tokenizer = Tokenizer.from_file(str(fetch(MODEL, "tokenizer.json")))
+        self._generator = ctranslate2.Generator(
+            str(_converted_model()),
+            compute_type="int8_float32",
+            intra_threads=min(_usable_cores(), _MOST_THREADS),
+        )
+
+    def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
+        chat = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in messages)
+        prompt = self._tokenizer.encode(chat + "<|im_start|>assistant\n").tokens
+        steps = self._generator.generate_tokens(
+            prompt, max_length=max_tokens, end_token="<|im_end|>"
+        )
+        decoder = DecodeStream(skip_special_tokens=True)
+        with closing(steps):
+            for step in steps:
+                piece = decoder.step(self._tokenizer, step.token_id) or ""
+                text, newline, _ = piece.partition("\n")
+                if text:
+                    yield text
+                if newline:
+                    return
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _converted_model() -> Path:
+    converted = cache_folder() / (MODEL.replace("/", "--") + "-int8")
+    if converted.exists():
+        return converted
+    source = [fetch(MODEL, file) for file in _FILES][0].parent  # noqa: RUF015
+    converted.parent.mkdir(parents=True, exist_ok=True)
+    print(f"otelvoice: converting {MODEL} to int8, once", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=converted.parent) as scratch:
+        draft = Path(scratch, "model")
+        # In a process of its own, so that its memory is not counted as the agent's.
+        converter = [sys.executable, "-m", "ctranslate2.converters.transformers"]
+        options = ["--model", str(source), "--output_dir", str(draft), "--quantization", "int8"]
+        result = subprocess.run(converter + options, capture_output=True, text=True, check=False)
+        if result.returncode:
+            reason = result.stderr.strip().rpartition("\n")[2]
+            raise UserError(f"converting {MODEL} failed: {reason}")
+        if not converted.exists():
+            draft.rename(converted)
+    return converted

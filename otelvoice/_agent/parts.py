@@ -1,0 +1,44 @@
+"""What the agent needs of each model."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+RATE = 16_000  # of the caller's audio
+
+Audio = NDArray[np.float32]  # mono, from -1 to 1
+Messages = list[dict[str, str]]
+
+
+class VoiceDetector(Protocol):
+    def speech_end(self, audio: Audio) -> int | None:
+        """The sample at which the last stretch of speech ends."""
+
+
+class Recogniser(Protocol):
+    def feed(self, audio: Audio) -> None: ...
+
+    def finish(self) -> str:
+        """The final transcript. The next `feed` begins a new utterance."""
+
+
+class Embedder(Protocol):
+    def embed(self, text: str) -> NDArray[np.float32]:
+        """A unit vector."""
+
+
+class LanguageModel(Protocol):
+    name: str
+
+    def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
+        """Pieces of the answer's text, none of them empty, up to the end of its first line."""
+
+
+class Synthesiser(Protocol):
+    name: str
+    rate: int
+
+    def synthesise(self, text: str) -> Audio:
+        """Audio that starts and ends with sound."""

@@ -1,0 +1,58 @@
+"""The agent's handling of words: before the LLM, and between it and the TTS."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from otelvoice._agent.parts import Messages
+
+_HESITATIONS = re.compile(r"\b(u[hm]+|erm?|ah+|hm+)\b[,.]?\s*", re.IGNORECASE)
+_OPENERS = re.compile(r"^((so|well|oh|okay|ok)\b[,.]?\s*)+", re.IGNORECASE)
+_WORD = re.compile(r"\S+")
+_WORDS_BEFORE_COMMA = 5
+_MOST_WORDS = 12
+
+
+def strip_fillers(transcript: str) -> str:
+    return _OPENERS.sub("", _HESITATIONS.sub("", transcript).strip())
+
+
+def prompt(question: str, notes: list[str]) -> Messages:
+    # A 135M model invents prices when asked to answer, but it can pick out and repeat.
+    request = (
+        f"Context: {chr(10).join(notes)}\n\nQuestion: {question.capitalize()}?\n\n"
+        "Copy the sentences from the context that answer the question."
+    )
+    return [
+        {"role": "system", "content": "You are a helpful assistant."},
+        {"role": "user", "content": request},
+    ]
+
+
+def whole_answer(tokens: Iterable[str]) -> Iterator[str]:
+    if text := "".join(tokens).strip():
+        yield text
+
+
+def speakable_chunks(tokens: Iterable[str]) -> Iterator[str]:
+    """Cut at each sentence end, at a comma after more than five words, and at twelve words."""
+    text = ""
+    for token in tokens:
+        text += token
+        while cut := _first_cut(text):
+            yield text[:cut].strip()
+            text = text[cut:]
+    yield from whole_answer([text])
+
+
+def _first_cut(text: str) -> int | None:
+    for count, word in enumerate(_WORD.finditer(text), 1):
+        is_whole = word.end() < len(text)  # else the next token may continue it
+        may_be_a_number = not is_whole and word[0][-2:-1].isdigit()  # as in 3.5 or 1,000
+        ending = "" if may_be_a_number else word[0].rstrip("\"')")[-1:]
+        if (
+            ending in (".", "!", "?")
+            or (ending == "," and count > _WORDS_BEFORE_COMMA)
+            or (count >= _MOST_WORDS and is_whole)
+        ):
+            return word.end()
+    return None

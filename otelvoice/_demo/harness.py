@@ -1,0 +1,98 @@
+"""Plays queries to the agent at the pace of speech."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+import otelvoice
+from otelvoice._agent.parts import RATE, Audio, VoiceDetector
+from otelvoice._agent.pipeline import Agent, Mode
+from otelvoice._demo.queries import Query, read_audio
+from otelvoice._model.errors import UserError
+
+GAP_S = 0.5
+_FRAME = RATE // 10
+_BETWEEN_CHUNKS_S = 0.15  # in the saved reply; the TTS trims its own silences
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Positions in the audio, never times on a clock."""
+
+    id: str
+    vad_end_s: float
+    endpoint_s: float
+    delay_ms: float
+
+
+def find_endpoint(query: Query, vad: VoiceDetector) -> Endpoint:
+    vad_end = vad.speech_end(read_audio(query.wav))
+    if vad_end is None:
+        raise UserError(f"no speech was found in {query.wav}")
+    endpoint = vad_end + round(GAP_S * RATE)
+    delay_ms = (endpoint - query.speech_end) * 1000 / RATE
+    return Endpoint(query.name, vad_end / RATE, endpoint / RATE, round(delay_ms, 3))
+
+
+def play(
+    audio: Audio,
+    hear: Callable[[Audio], None],
+    at_end: Callable[[float], None],
+    clock: Callable[[], float] = time.perf_counter,
+    sleep: Callable[[float], None] = time.sleep,
+) -> None:
+    """Hand over each frame once it has been spoken.
+
+    `at_end` comes before the last frame, with the seconds by which a slow `hear` has made it late.
+    """
+    began = clock()
+    for start in range(0, len(audio), _FRAME):
+        end = min(start + _FRAME, len(audio))
+        due = began + end / RATE
+        sleep(max(due - clock(), 0))
+        if end == len(audio):
+            at_end(max(clock() - due, 0))
+        hear(audio[start:end])
+
+
+class Harness:
+    def __init__(
+        self, agent: Agent, vad: VoiceDetector, queries: list[Query], replies: Path
+    ) -> None:
+        self._agent = agent
+        self._queries = {query.wav: query for query in queries}
+        self._replies = replies
+        self.endpoints = {query.name: find_endpoint(query, vad) for query in queries}
+        self.retrieved_right: dict[str, bool] = {}
+        agent.hear(read_audio(queries[-1].wav))
+        agent.asr.finish()
+        agent.warm_up()
+
+    def run(self, wav: Path, mode: Mode) -> dict[str, Any]:
+        query = self._queries[wav]
+        endpoint = self.endpoints[query.name]
+        audio = read_audio(wav)[: round(endpoint.endpoint_s * RATE)]
+        with otelvoice.turn(query.name, mode=mode, language="en") as turn:
+
+            def decide(late_s: float) -> None:
+                turn.endpoint(silence_ms=endpoint.delay_ms, ago_ms=late_s * 1000)
+
+            play(audio, self._agent.hear, at_end=decide)
+            reply = self._agent.answer(turn, mode)
+        if query.answer_key:
+            self.retrieved_right[query.name] = query.answer_key in reply.notes[0]
+        self._save(f"{query.name}-{mode}.wav", reply.audio)
+        return turn.record()
+
+    def _save(self, name: str, chunks: list[Audio]) -> None:
+        rate = self._agent.tts.rate
+        pause = np.zeros(round(_BETWEEN_CHUNKS_S * rate), np.float32)
+        if chunks:
+            self._replies.mkdir(exist_ok=True)
+            audio = np.concatenate([piece for chunk in chunks for piece in (chunk, pause)])
+            soundfile.write(self._replies / name, audio, rate, "PCM_16")

@@ -1,0 +1,79 @@
+"""The demo's result files. Every wall-clock time in them comes from the exported spans."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from otelvoice._demo.harness import GAP_S, Endpoint
+from otelvoice._model.encoding import encode_json
+from otelvoice._model.record import Record
+from otelvoice.analysis._statistics import sample_of
+from otelvoice.analysis._timeline import timeline
+from otelvoice.analysis._traces import Turn
+from otelvoice.exporters._perfetto.details import Details
+
+COMPARED = ("q01", "q03", "q05", "q07", "q09")  # run in both modes
+
+# What each stage may take if the whole wait is to be about a second.
+BUDGET_MS = {
+    "endpoint": 300,
+    "asr_final": 150,
+    "retrieve": 50,
+    "llm_first_token": 300,
+    "first_audio_after_token": 200,
+}
+
+
+@dataclass(frozen=True)
+class Results:
+    serial: list[Record]
+    overlap: list[Record]
+    measured_p50_ms: dict[str, float]
+    report: dict[str, Any]
+
+
+def write_results(
+    out: Path, turns: list[Turn], endpoints: list[Endpoint], memory: dict[str, float | None]
+) -> Results:
+    all_overlap = [record for record, _ in turns if record.attributes["mode"] == "overlap"]
+    serial = [record for record, _ in turns if record.attributes["mode"] == "serial"]
+    overlap = [record for record in all_overlap if record.id in COMPARED]
+    measured = {
+        stage: round(median(sample_of(overlap, stage).values.tolist()), 3) for stage in BUDGET_MS
+    }
+    measured["endpoint"] = round(median(endpoint.delay_ms for endpoint in endpoints), 3)
+    over_budget = [stage for stage, limit in BUDGET_MS.items() if measured[stage] > limit]
+    e2e = sample_of(all_overlap, "e2e_ms")
+    report = {
+        "serial_first_audio_p50_ms": sample_of(serial, "first_audio_ms").percentile(50),
+        "overlap_first_audio_p50_ms": sample_of(overlap, "first_audio_ms").percentile(50),
+        "e2e_p50_ms": e2e.percentile(50),
+        "e2e_p95_ms": e2e.percentile(95),
+        "over_budget": over_budget,
+        "total_mb": memory["total_mb"],
+    }
+    columns = ("id", "endpoint_ms", "first_audio_ms", "e2e_ms")
+    documents = {
+        "endpoint.json": {"gap_s": GAP_S, "rows": [asdict(endpoint) for endpoint in endpoints]},
+        "e2e.json": {
+            "rows": [{name: getattr(record, name) for name in columns} for record in all_overlap],
+            "p50_ms": report["e2e_p50_ms"],
+            "p95_ms": report["e2e_p95_ms"],
+        },
+        "budget.json": {
+            "budget_ms": BUDGET_MS,
+            "measured_p50_ms": measured,
+            "over_budget": over_budget,
+        },
+        "memory.json": memory,
+        "report.json": report,
+    }
+    for name, document in documents.items():
+        (out / name).write_text(json.dumps(document, indent=2) + "\n")
+    for name, records in (("serial.jsonl", serial), ("overlap.jsonl", overlap)):
+        (out / name).write_bytes(b"".join(encode_json(record) + b"\n" for record in records))
+    shown = [turn for turn in turns if turn[0] is overlap[0]]
+    (out / "trace.json").write_bytes(timeline(shown, Details()))
+    return Results(serial, overlap, measured, report)
