@@ -1,5 +1,6 @@
 """OpenTelemetry tracing for voice agents: how long the caller waited, and why."""
 
+from otelvoice import _checkout  # noqa: F401
 from otelvoice._configure.session import configure, shutdown
 from otelvoice._model.losses import dropped
 from otelvoice._model.version import VERSION as __version__

@@ -104,11 +104,12 @@ class _Layout:
         return tids
 
     def _flow(self, arrow: Arrow, pid: int, tids: dict[Slice, int]) -> Iterator[Json]:
-        # Each end must lie strictly inside its slice, or it binds to a neighbour or to nothing.
+        # The importer binds each end to the slice that began last on its track, even one that is
+        # over, so both ends come as early in their slices as they can.
         source_start, source_end = self._bounds(arrow.source)
         target_start, target_end = self._bounds(arrow.target)
-        leaves = max(min(self._micros(arrow.time), source_end) - 2, source_start + 1)
-        arrives = max(self._micros(arrow.time) + 2, target_start + 1, leaves + 1)
+        leaves = source_start + 1
+        arrives = max(target_start + 1, leaves + 1)
         if leaves < source_end and arrives < target_end:
             flow = {"name": "output", "cat": "voice", "id": next(self._flow_ids), "bp": "e"}
             yield {**flow, "ph": "s", "ts": leaves, "pid": pid, "tid": tids[arrow.source]}

@@ -57,7 +57,6 @@ class Slice:
 class Arrow:
     source: Slice
     target: Slice
-    time: int  # of the handover
 
 
 @dataclass(slots=True)
@@ -150,15 +149,12 @@ def _wait(record: Record, start: int, turn_end: int) -> Slice:
 
 def _arrows(turn: TurnFacts, answer: Answer, stages: dict[int, Slice]) -> list[Arrow]:
     arrows = [
-        Arrow(stages[index], stages[work.index], work.start)
+        Arrow(stages[index], stages[work.index])
         for work in turn.work
         for index in work.after
         if index in stages
     ]
     if answer.llm and not any(work.after for work in turn.work if work.kind.startswith("tts.")):
-        first = answer.synthesis_start()
-        for work in answer.of_kind("tts"):
-            time = first.time if first and work is answer.tts else work.start
-            if not work.after and answer.llm.start <= time:
-                arrows.append(Arrow(stages[answer.llm.index], stages[work.index], time))
+        llm = stages[answer.llm.index]
+        arrows += [Arrow(llm, stages[tts.index]) for tts in answer.of_kind("tts") if not tts.after]
     return arrows

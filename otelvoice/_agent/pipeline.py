@@ -62,16 +62,14 @@ class Agent:
         """Hand each chunk to the TTS thread as soon as the LLM has written it."""
         said, pieces = [], []
         with turn.stage("tts", model=self.tts.name) as tts, ThreadPoolExecutor(1) as tts_thread:
-            writing = turn.start_stage("llm.chunk")
-            try:
-                for chunk in chunks:
-                    turn.mark("first_text")
-                    writing.end()
-                    said.append(chunk)
-                    pieces.append(tts_thread.submit(self._synthesise, turn, tts, writing, chunk))
-                    writing = turn.start_stage("llm.chunk")
-            finally:
-                writing.discard()  # no more text came
+            while True:
+                with turn.stage("llm.chunk") as writing:
+                    chunk = next(chunks, None)
+                if chunk is None:
+                    break
+                turn.mark("first_text")
+                said.append(chunk)
+                pieces.append(tts_thread.submit(self._synthesise, turn, tts, writing, chunk))
             audio = [piece.result() for piece in pieces]
             if not any(map(len, audio)):
                 tts.discard()

@@ -10,7 +10,8 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 def events(chunks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
     """The type and data of each event, as soon as it is complete."""
-    kind, data, size = "", [], 0
+    data: list[str] = []
+    kind, size = "", 0
     for line in _lines(chunks):
         field, _, value = line.partition(":")
         value = value.removeprefix(" ")

@@ -18,8 +18,9 @@ def strip_fillers(transcript: str) -> str:
 
 def prompt(question: str, notes: list[str]) -> Messages:
     # A 135M model invents prices when asked to answer, but it can pick out and repeat.
+    context = "\n\n".join(notes)
     request = (
-        f"Context: {chr(10).join(notes)}\n\nQuestion: {question.capitalize()}?\n\n"
+        f"Context:\n{context}\n\nQuestion: {question.capitalize()}?\n\n"
         "Copy the sentences from the context that answer the question."
     )
     return [

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, distribution
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from otelvoice._model.errors import UserError
 
@@ -16,16 +18,12 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         pip = f"{shlex.quote(sys.executable)} -m pip install"
+        # Only on Linux is torch's default build a CUDA one, of several GB.
+        advice = "With no GPU, install a CPU build of torch first. " * (sys.platform == "linux")
         raise UserError(
-            f"this needs the {extra!r} extra ({error.name} is missing). Run: {_cpu_torch(pip)}"
-            f"{pip} {_requirement(extra)}"
+            f"this needs the {extra!r} extra ({error.name} is missing). {advice}"
+            f"Run: {pip} {_requirement(extra)}"
         ) from None
-
-
-def _cpu_torch(pip: str) -> str:
-    if sys.platform != "linux":  # only there is the default build a CUDA one, of several GB
-        return ""
-    return f"{pip} torch==2.13.0 --extra-index-url https://download.pytorch.org/whl/cpu && "
 
 
 def _requirement(extra: str) -> str:
@@ -39,5 +37,6 @@ def _requirement(extra: str) -> str:
     url = origin["url"]
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
-    return editable + shlex.quote(f"otelvoice[{extra}] @ {url}")
+    elif origin.get("dir_info", {}).get("editable"):
+        return "-e " + shlex.quote(f"{url2pathname(urlsplit(url).path)}[{extra}]")
+    return shlex.quote(f"otelvoice[{extra}] @ {url}")

@@ -1,15 +1,32 @@
 """Living beside the app's tracer provider. The only module that touches the SDK's internals."""
 
 import os
+import random
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from otelvoice._model import names
+from otelvoice._model.process import on_fork
 
 _WRAPPER_DEPTH = 4
+
+
+class UnseededIds(RandomIdGenerator):
+    """The SDK draws from `random`, so an app that seeds it would repeat its ids in every run."""
+
+    def __init__(self) -> None:
+        self._random = random.Random()
+        on_fork(self._random.seed)
+
+    def generate_span_id(self) -> int:
+        return self._random.getrandbits(64) or 1
+
+    def generate_trace_id(self) -> int:
+        return self._random.getrandbits(128) or 1
 
 
 def ensure_provider(service: str | None) -> trace.TracerProvider:
@@ -18,7 +35,7 @@ def ensure_provider(service: str | None) -> trace.TracerProvider:
         named = (
             {names.SERVICE: service} if service and "OTEL_SERVICE_NAME" not in os.environ else {}
         )
-        provider = TracerProvider(resource=Resource.create(named))
+        provider = TracerProvider(resource=Resource.create(named), id_generator=UnseededIds())
         # `set_tracer_provider` works once only, and that once belongs to the app.
         trace._TRACER_PROVIDER = provider
         if trace.get_tracer_provider() is not provider:

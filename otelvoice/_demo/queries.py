@@ -13,17 +13,17 @@ from otelvoice._agent.tts import trim_silence
 # What is said ("|" is a pause), and words found only in the paragraph that answers it.
 _SCRIPT = (
     ("What time do you open on Saturday?", "On Saturday"),
-    ("Um, can I return something | and get my money back?", "full refund"),
+    ("Okay, can I return something | and get my money back?", "full refund"),
     ("How much does home delivery cost?", "Home delivery"),
     ("So, how long is the warranty | on a new bicycle?", "warranty"),
     ("Well, I have a flat tire. | How much is it to fix?", "flat tire"),
     ("Can I rent a bike for a day?", "rent a city bike"),
-    ("Do you accept credit cards?", "credit cards"),
-    ("Uh, is there somewhere | to park my car?", "car park"),
+    ("Uh, do you accept credit cards?", "credit cards"),
+    ("Uh, | is there somewhere to park my car?", "car park"),
     ("Is there a discount for students?", "Students"),
     ("How far can an electric bike go on one charge?", "battery"),
     ("Will it rain tomorrow?", None),
-    ("Okay, thank you very much.", None),
+    ("Um, thank you very much.", None),
 )
 _LEAD_S, _PAUSE_S, _TAIL_S = 0.5, 0.27, 1.5
 _PEAK = 0.5
@@ -66,7 +66,7 @@ def read_audio(wav: Path) -> Audio:
 def _say(phrase: str, voice: Synthesiser) -> Audio:
     audio = trim_silence(soxr.resample(voice.synthesise(phrase.strip()), voice.rate, RATE))
     whole_ms = len(audio) - len(audio) % (RATE // 1000)  # so that refs.tsv is exact
-    return (audio[:whole_ms] * (_PEAK / np.abs(audio).max())).astype(np.float32)
+    return audio[:whole_ms] * (_PEAK / float(np.abs(audio).max()))
 
 
 def _silence(seconds: float) -> Audio:

@@ -70,7 +70,7 @@ def _find_synthesis(answer: Answer) -> None:
 
 def _find_thinking(answer: Answer) -> None:
     audio = answer.time("first_audio") or answer.time("playback_start")
-    before_audio = [work for work in answer.work if audio is None or work.start <= audio]
+    before_audio = [work for work in answer.work if audio is None or work.start < audio]
     answer.llm = next((work for work in reversed(before_audio) if work.kind == "llm"), None)
     if answer.llm:
         _note_output(answer, "first_token", answer.llm, used_at=audio)

@@ -165,10 +165,10 @@ class AsyncStream(_TimedItems[T], AsyncIterator[T]):
         return item
 
     async def _open(self) -> None:
-        if not isinstance(self._source, AsyncIterable):
+        if inspect.isawaitable(self._source) and not hasattr(self._source, "__aiter__"):
             self._source = await self._source
-        is_async = isinstance(self._source, AsyncIterable)
-        self._iterator = aiter(self._source) if is_async else _as_async(self._source)
+        source = self._source
+        self._iterator = aiter(source) if isinstance(source, AsyncIterable) else _as_async(source)
 
     async def aclose(self) -> None:
         """Close the source. If it had more to give, the stage is cancelled."""

@@ -1,0 +1,73 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from hypothesis import settings
+from opentelemetry import trace
+
+from otelvoice._model import losses
+from otelvoice._tracing import clock as clock_module
+from otelvoice._tracing import guard, runtime
+
+from support.app import App, FakeClock
+from support.cli import Cli
+from support.programs import ROOT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("OTEL_", "OTELVOICE_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr(guard, "raise_faults", True)
+    losses._dropped.clear()
+    losses._warned.clear()
+    yield
+    runtime.open_spans.clear()
+
+
+@pytest.fixture
+def real_time_app(monkeypatch):
+    app = App()
+    monkeypatch.setattr(trace, "_TRACER_PROVIDER", app.provider)
+    return app
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = FakeClock()
+    monkeypatch.setattr(clock_module, "perf_counter_ns", lambda: clock.monotonic)
+    monkeypatch.setattr(clock_module, "time_ns", lambda: clock.wall)
+    return clock
+
+
+@pytest.fixture
+def app(real_time_app, clock):
+    """A tracer provider that keeps its spans, on a clock that moves only when told to."""
+    return real_time_app
+
+
+@pytest.fixture
+def cli(capsys):
+    return Cli(capsys)
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    leftovers = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "demo", "run")
+    shutil.copytree(ROOT, folder / "source", ignore=leftovers)
+    command = [sys.executable, "-m", "build", "--outdir", folder, folder / "source"]
+    subprocess.run(command, check=True, capture_output=True, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def unpacked_wheel(tmp_path_factory, wheel):
+    folder = tmp_path_factory.mktemp("unpacked")
+    shutil.unpack_archive(wheel, folder, "zip")
+    return folder
