@@ -1,24 +1,15 @@
 """Budget files."""
 
-import difflib
 import math
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import METRICS
-from otelvoice.analysis._readers.source import decode_text
+from otelvoice.analysis._toml import load_toml, suggest
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-MAX_BUDGET_BYTES = 2**20
 # Without these, an app could meet any budget by not answering its slowest callers.
 DEFAULT_RATES = {"max_no_reply_rate": 0.05, "max_incomplete_rate": 0.05}
 
@@ -37,18 +28,7 @@ class Budget:
 
 
 def load_budget(path: Path) -> Budget:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BUDGET_BYTES + 1)
-        if len(content) > MAX_BUDGET_BYTES:
-            raise ValueError("it is over the limit of 1 MiB")
-        return _parse(tomllib.loads("\n".join(decode_text(content).splitlines())))
-    except OSError as error:
-        raise UserError(f"cannot read the budget {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"the budget {path} is not valid TOML: {error}") from None
-    except ValueError as error:
-        raise UserError(f"the budget {path}: {error}") from None
+    return load_toml(path, "budget", _parse)
 
 
 def _parse(document: dict[str, Any]) -> Budget:
@@ -65,7 +45,7 @@ def _parse(document: dict[str, Any]) -> Budget:
         elif name in METRICS:
             raise ValueError(f"{key} must stand under a percentile, such as [p95]")
         else:
-            raise ValueError(f"{key!r} is not a setting{_suggest(name, tuple(DEFAULT_RATES))}")
+            raise ValueError(f"{key!r} is not a setting{suggest(name, DEFAULT_RATES)}")
     if not limits and not rates:
         raise ValueError("it sets no limit. Write, say, [p95] and under it e2e_ms = 1000")
     return Budget(limits, DEFAULT_RATES | rates)
@@ -83,7 +63,7 @@ def _limits(table: str, entries: dict[str, Any]) -> Iterator[Limit]:
             raise ValueError(f"{key} must stand at the top, before [{table}]")
         elif metric not in METRICS:
             raise ValueError(
-                f"{key!r} in [{table}] is not a stage or field{_suggest(metric, METRICS)}"
+                f"{key!r} in [{table}] is not a stage or field{suggest(metric, METRICS)}"
             )
         elif not (_is_number(value) and value >= 0):
             raise ValueError(f"{key} in [{table}] must be a number of milliseconds, not {value!r}")
@@ -93,8 +73,3 @@ def _limits(table: str, entries: dict[str, Any]) -> Iterator[Limit]:
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < 2**63 and math.isfinite(value)
-
-
-def _suggest(name: str, known: tuple[str, ...]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
-    return f": did you mean {close[0]}?" if close else f": use one of {', '.join(known)}"

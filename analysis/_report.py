@@ -11,6 +11,7 @@ from otelvoice.analysis._statistics import Interval, Sample, sample_of
 from otelvoice.analysis._verdict import Verdict, judge
 
 REPORT_FORMAT = 1
+_AGREEMENT_MS = 50
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,22 @@ class Metric:
 
 
 @dataclass(frozen=True)
+class Disagreements:
+    """Turns for which a framework's own latency figure is not what its spans say."""
+
+    count: int
+    worst_id: str | None
+    wait_ms: float
+    framework_wait_ms: float
+
+
+@dataclass(frozen=True)
 class Summary:
     turns: dict[str, int]
     conversations: int
     problems: dict[str, int]
+    notes: dict[str, int]
+    disagreements: Disagreements | None
     metrics: dict[str, Metric]
     shares: dict[str, float]  # of the total time waited, by stage
 
@@ -71,9 +84,24 @@ def _summarise(records: Sequence[Record]) -> Summary:
         turns={"total": len(records), **{status: counts[status] for status in STATUSES}},
         conversations=len({record.conversation_id for record in records} - {None}),
         problems=dict(problems.most_common()),
+        notes=dict(Counter(note for r in records for note in set(r.notes)).most_common()),
+        disagreements=_disagreements(records),
         metrics={name: _metric(sample_of(records, name)) for name in METRICS},
         shares=_shares(records),
     )
+
+
+def _disagreements(records: Sequence[Record]) -> Disagreements | None:
+    found = [
+        (record.id, ours, theirs)
+        for record in records
+        if (theirs := record.framework_wait_ms) is not None
+        and (ours := record.perceived_ms or record.wait_ms) is not None
+        and abs(ours - theirs) > _AGREEMENT_MS
+    ]
+    if not found:
+        return None
+    return Disagreements(len(found), *max(found, key=lambda turn: abs(turn[1] - turn[2])))
 
 
 def _metric(sample: Sample) -> Metric:

@@ -8,7 +8,7 @@ from otelvoice.analysis._table import Cell, Style, milliseconds
 from otelvoice.analysis._verdict import LimitVerdict, RateVerdict, Verdict
 
 _GROUPS_SHOWN = 12
-_PROBLEMS_SHOWN = 3
+_PROBLEMS_SHOWN = _NOTES_SHOWN = 3
 _LONGEST_LABEL = 28
 _ASIDES = ("llm_ttft_ms", "tts_ttfa_ms", "tool_ms", "barge_in_ms", "waited_ms")
 _WHY_LEFT_OUT = {
@@ -61,6 +61,8 @@ def _stages(summary: Summary, style: Style) -> list[str]:
     if not metrics["unattributed"].max and "unattributed" in stages:
         stages.remove("unattributed")
     asides = [name for name in (_ASIDES if stages else DURATION_FIELDS) if metrics[name].n]
+    if summary.disagreements:
+        asides.append("framework_wait_ms")
     if metrics["perceived_ms"].mean not in (None, metrics["heard_ms"].mean) and stages:
         asides.insert(0, "perceived_ms")
     rows: list[list[Cell]] = []
@@ -171,7 +173,15 @@ def _caveats(summary: Summary, style: Style) -> list[str]:
         )
     if any(summary.metrics[name].estimated for name in ("wait_ms", *STAGES, *_ASIDES)):
         caveats.append("~ rests on estimates: each record names its own in `inferred`.")
-    return [style.paint(caveat, "dim") for caveat in caveats]
+    lines = [style.paint(caveat, "dim") for caveat in caveats + list(summary.notes)[:_NOTES_SHOWN]]
+    if odd := summary.disagreements:
+        theirs, ours = milliseconds(odd.framework_wait_ms), milliseconds(odd.wait_ms)
+        warning = (
+            f"The framework's own figure differs in {_count(odd.count, 'turn')}; ours is used.",
+            f"In {odd.worst_id} it says {theirs} ms, and its spans say {ours} ms.",
+        )
+        lines += [style.paint(line, "warn") for line in warning]
+    return lines
 
 
 def _mark(metric: Metric) -> str:

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from otelvoice._assembly.assembler import Assembler
+from otelvoice._assembly.dialect import Dialect
 from otelvoice._model.build import build_record
 from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
@@ -27,9 +28,10 @@ def read_turns(
     paths: Sequence[str | os.PathLike[str]],
     warn: Warn,
     on_other_span: Callable[[Span], None] | None = None,
+    mapped: Dialect | None = None,
 ) -> list[Turn]:
     """In time order. Raises `UserError` if there is no turn at all."""
-    reading = _Reading(warn, on_other_span)
+    reading = _Reading(warn, on_other_span, mapped)
     for path in paths:
         reading.add(Path(path))
     turns = reading.turns()
@@ -39,14 +41,17 @@ def read_turns(
 
 
 class _Reading:
-    def __init__(self, warn: Warn, on_other_span: Callable[[Span], None] | None) -> None:
+    def __init__(
+        self, warn: Warn, on_other_span: Callable[[Span], None] | None, mapped: Dialect | None
+    ) -> None:
         self._warn = warn
         self._on_other_span = on_other_span
-        self._assembler = Assembler()
-        self._identified: dict[tuple[str | None, str | None], Record] = {}
+        self._assembler = Assembler(mapped)
+        self._is_mapped = mapped is not None
+        self._identified: dict[tuple[str | None, str | None, int], Record] = {}
         self._bare: list[Record] = []
         self._files_read: set[Path] = set()
-        self._other_spans: Counter[str] = Counter()
+        self._span_names: Counter[str] = Counter()
 
     def add(self, path: Path) -> None:
         if str(path) == "-" or not os.path.isdir(path):
@@ -68,7 +73,7 @@ class _Reading:
         turns: list[Turn] = [(record, None) for record in self._bare]
         stored = dict(self._identified)
         for facts in self._assembler.turns():
-            record = stored.pop((facts.trace_id, facts.span_id), None)
+            record = stored.pop((facts.trace_id, facts.span_id, facts.position), None)
             # Spans win, unless some are lost and the record was made when they were not.
             if facts.problems and record and record.status != "incomplete":
                 turns.append((record, None))
@@ -78,10 +83,13 @@ class _Reading:
         return sorted(turns, key=lambda turn: (turn[0].time or 0, turn[0].span_id or ""))
 
     def what_was_found(self) -> str:
-        if not self._other_spans:
+        if not self._span_names:
             return "it holds no spans and no turn records"
-        names = [repr(name) for name, _ in self._other_spans.most_common()]
-        return f"no span is a voice turn. The spans found are {_some(names, _NAMES_SHOWN)}"
+        names = [repr(name) for name, _ in self._span_names.most_common()]
+        found = f"the spans found are {_some(names, _NAMES_SHOWN)}"
+        if self._is_mapped:
+            return f"no span is the turn that the map names; {found}"
+        return f"{found}. Say which are the turn and its instants with --map FILE"
 
     def _add_file(self, path: Path) -> None:
         is_stdin = str(path) == "-"
@@ -97,18 +105,16 @@ class _Reading:
         self._files_read.add(real_path)
 
     def _add_span(self, span: Span) -> None:
-        if self._assembler.add(span) is not None:
-            return
-        if len(self._other_spans) < _NAMES_KEPT or span.name in self._other_spans:
-            self._other_spans[span.name] += 1
-        if self._on_other_span:
+        if len(self._span_names) < _NAMES_KEPT or span.name in self._span_names:
+            self._span_names[span.name] += 1
+        if self._assembler.add(span) is None and self._on_other_span:
             self._on_other_span(span)
 
     def _add_record(self, record: Record) -> None:
         if not (record.trace_id and record.span_id):
             self._bare.append(record)
             return
-        key = record.trace_id.lower(), record.span_id.lower()
+        key = record.trace_id.lower(), record.span_id.lower(), record.position
         earlier = self._identified.get(key)
         if earlier is None or _fullness(record) >= _fullness(earlier):
             self._identified[key] = record

@@ -1,5 +1,6 @@
 import os
 import time
+from itertools import islice
 
 from opentelemetry.sdk.trace import ReadableSpan
 
@@ -43,7 +44,7 @@ class ChromeTraceExporter(FileExporter):
         for span in map(from_sdk, spans):
             if self._assembler.add(span) is None:
                 self._details.add(span)
-            elif len(groups) > self._max_turns:
+            while len(groups) > self._max_turns:
                 self._assembler.evict(next(iter(groups)))
         self._changed = self._changed or bool(spans and groups)
         due = self._changed and (urgency != "due" or time.monotonic() >= self._rest_until)
@@ -55,7 +56,12 @@ class ChromeTraceExporter(FileExporter):
     def _redraw(self) -> None:
         assert self._file
         began = time.thread_time()
-        trace = chrome_trace(draw_turn(turn, self._details) for turn in self._assembler.turns())
+        groups = reversed(self._assembler.groups.values())
+        newest_first = (turn for group in groups for turn in reversed(group.turns()))
+        latest = islice(newest_first, self._max_turns)
+        trace = chrome_trace(draw_turn(turn, self._details) for turn in latest)
+        for group in self._assembler.groups.values():
+            group.shed()
         rest = max(_SHORTEST_REST_S, (time.thread_time() - began) * _REST_PER_WORK)
         self._changed, self._rest_until = False, time.monotonic() + rest
         self._file.replace(trace)

@@ -19,6 +19,7 @@ def from_sdk(span: ReadableSpan) -> Span:
         _plain(span.attributes),
         [Event(event.name, event.timestamp, _plain(event.attributes)) for event in span.events],
         span.resource.attributes,
+        not span.status.is_ok,
     )
 
 

@@ -1,6 +1,7 @@
 """Tells what a file holds by its content, and reads it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,67 +11,95 @@ from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice.analysis._readers import otlp_json
+from otelvoice.analysis._readers.console import console_spans, is_console
+from otelvoice.analysis._readers.csv_records import find_header, read_csv
+from otelvoice.analysis._readers.jaeger import is_jaeger, jaeger_spans
 from otelvoice.analysis._readers.json_values import json_texts, parse_json
+from otelvoice.analysis._readers.otlp_protobuf import is_protobuf, read_protobuf
 from otelvoice.analysis._readers.records import is_record, parse_record
 from otelvoice.analysis._readers.source import Source, UnknownFormat
+from otelvoice.analysis._readers.zipkin import is_zipkin, zipkin_spans
 
-_EXPECTED = "OTLP JSON spans or turn records"
+Item = Span | Record
+
+_LOOKS_LIKE_JSON = re.compile(rb'\{\s*("|$)|\[\s*([{\[]|$)')  # and not like "[INFO] …"
+_EXPECTED = "spans (OTLP, console, Jaeger or Zipkin) or turn records"
 _LINES_BEFORE_GIVING_UP = 100_000
+
+_JSON_FORMATS: tuple[tuple[str, Callable[[Any], bool], Callable[[Any], Sequence[Item]]], ...] = (
+    ("OTLP", otlp_json.is_otlp, otlp_json.otlp_spans),
+    ("console output", is_console, console_spans),
+    ("Jaeger JSON", is_jaeger, jaeger_spans),
+    ("Zipkin JSON", is_zipkin, zipkin_spans),
+    ("turn record", is_record, lambda value: [parse_record(value)]),
+)
 
 _decode_otlp = msgspec.json.Decoder(otlp_json.Request, strict=False).decode
 
 
 class _NotOurs(ValueError):
-    """Sound JSON, but of something else."""
+    """A line of something else, as opposed to a damaged one of ours."""
 
 
-def read(source: Source) -> Iterator[Span | Record]:
+def read(source: Source) -> Iterator[Item]:
     """A bad line costs that line. A file with no good one is `UnknownFormat`."""
-    if not source.head.strip():
-        return
+    if not source.head:
+        return iter(())
+    if is_protobuf(source.head):
+        return read_protobuf(source)
     if b"\0" in source.head[:512]:
         raise UnknownFormat(f"{source.name}: not {_EXPECTED}")
-    before_first_good: list[tuple[int, ValueError]] | None = []
+    header = find_header(source.head)
+    return read_csv(source, *header) if header else _read_json(source)
+
+
+def _read_json(source: Source) -> Iterator[Item]:
+    bad: list[tuple[int, ValueError]] = []  # held back until it is known what kind of file this is
+    any_good = is_log = False
     for number, text in json_texts(source):
         try:
             items = _items(text)
         except UserError as error:
             raise UserError(f"{source.name}: line {number}: {error}") from None
         except ValueError as error:
-            if before_first_good is None:
-                source.skipped.add(number, str(error))
-            elif len(before_first_good) < _LINES_BEFORE_GIVING_UP:
-                before_first_good.append((number, error))
-            else:
+            bad.append((number, error))
+            if not any_good and len(bad) < _LINES_BEFORE_GIVING_UP:
+                continue
+            if not any_good:
                 break
-            continue
-        for line, earlier_error in before_first_good or ():
-            source.skipped.add(line, str(earlier_error))
-        before_first_good = None
-        yield from items
+        else:
+            any_good = True
+            is_log = is_log or (b'"context"' in text[:512] and b'"start_time"' in text)
+            yield from items
+        for line, reason in bad:
+            if not (is_log and isinstance(reason, _NotOurs)):
+                source.skipped.add(line, str(reason))
+        bad.clear()
     source.skipped.close()
-    if before_first_good:
-        line, first_error = before_first_good[0]
-        why = "" if isinstance(first_error, _NotOurs) else f" (line {line}: {first_error})"
-        raise UnknownFormat(f"{source.name}: not {_EXPECTED}{why}")
+    if bad:
+        damaged = next((f" (line {n}: {e})" for n, e in bad if not isinstance(e, _NotOurs)), "")
+        raise UnknownFormat(f"{source.name}: not {_EXPECTED}{damaged}")
 
 
-def _items(text: bytes) -> list[Span | Record]:
-    if not text.startswith((b"{", b"[")):
+def _items(text: bytes) -> Sequence[Item]:
+    if not _LOOKS_LIKE_JSON.match(text):
         raise _NotOurs("not JSON")
     if b'"resourceSpans"' in text[:32]:
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return list(otlp_json.spans_of(_decode_otlp(text)))
-    value = parse_json(text)
-    return [item for one in (value if isinstance(value, list) else [value]) for item in _of(one)]
+    try:
+        return _of(parse_json(text))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
-def _of(value: Any) -> list[Span] | list[Record]:
-    if isinstance(value, dict) and "resourceSpans" in value:
-        try:
-            return list(otlp_json.spans_of(msgspec.convert(value, otlp_json.Request, strict=False)))
-        except (msgspec.ValidationError, RecursionError) as error:
-            raise ValueError(f"not valid OTLP: {error}") from None
-    if isinstance(value, dict) and is_record(value):
-        return [parse_record(value)]
+def _of(value: Any) -> Sequence[Item]:
+    if isinstance(value, list):
+        return [item for element in value for item in _of(element)]
+    for name, recognises, parse in _JSON_FORMATS:
+        if isinstance(value, dict) and recognises(value):
+            try:
+                return parse(value)
+            except msgspec.ValidationError as error:
+                raise ValueError(f"not valid {name}: {error}") from None
     raise _NotOurs("neither spans nor a turn record")

@@ -10,6 +10,8 @@ import msgspec
 from otelvoice.analysis._readers.source import MAX_DOCUMENT_BYTES, Source, decode_text
 
 _OPENS_BLOCK = re.compile(rb"(\{|\[|\[\s*\{|\{.*[\[{,])\s*$")
+# Printers indent all but the closing bracket. Logs indent too, but not before these characters.
+_INSIDE_BLOCK = re.compile(rb'\s*["\]},]|\s+([{\[]|(-?[\d.eE+-]+|true|false|null|NaN),?\s*$)')
 _CLOSES_BLOCK = re.compile(rb"[\]}][\]}\s]*$")
 
 
@@ -18,23 +20,21 @@ def json_texts(source: Source) -> Iterator[tuple[int, bytes]]:
     block, first = bytearray(), 0
     for number, line in source.lines():
         line = line.removeprefix(b"\xef\xbb\xbf")  # where files were joined
-        if block:
-            # Printers indent all but the closing bracket. An array may list a value a line.
-            if line[:1].isspace() or line[:1] in b'"]},' or block.startswith(b"["):
-                block += line
-                if len(block) > MAX_DOCUMENT_BYTES:
-                    raise source.too_large(f"the document at line {first}")
-                if _CLOSES_BLOCK.match(line) and (line[:1] == b"]") == block.startswith(b"["):
-                    yield first, bytes(block)
-                    block.clear()
-                continue
-            yield first, bytes(block)
-            block.clear()
+        if block and (block.startswith(b"[") or _INSIDE_BLOCK.match(line)):
+            block += line
+            if len(block) > MAX_DOCUMENT_BYTES:
+                raise source.too_large(f"the document at line {first}")
+            if _CLOSES_BLOCK.match(line) and (line[:1] == b"]") == block.startswith(b"["):
+                yield first, bytes(block)
+                block.clear()
+            continue
         text = line.strip()
         if len(text) < 200 and _OPENS_BLOCK.match(text):
+            if block:
+                yield first, bytes(block)
             block, first = bytearray(text + b"\n"), number
         elif text:
-            yield number, text
+            yield number, text  # within a block, it is a log line from another thread
     if block:
         yield first, bytes(block)
 

@@ -1,10 +1,11 @@
 """OTLP JSON, with the departures from its specification that are common in users' files."""
 
 import base64
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from otelvoice._model.span import Event, Span
 
@@ -42,6 +43,10 @@ class _Event(_Message):
     attributes: list[_KeyValue] | None = None
 
 
+class _Status(_Message):
+    code: int | str = 0
+
+
 class _Span(_Message):
     trace_id: str
     span_id: str
@@ -51,6 +56,7 @@ class _Span(_Message):
     name: str = ""
     attributes: list[_KeyValue] | None = None
     events: list[_Event] | None = None
+    status: _Status | None = None
 
 
 class _ScopeSpans(_Message):
@@ -88,6 +94,7 @@ def spans_of(request: Request) -> Iterator[Span]:
                         for e in span.events or ()
                     ],
                     resource,
+                    span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR"),
                 )
 
 
@@ -123,3 +130,20 @@ def _value(value: _Value | None) -> Any:
     if value.kvlist_value is not None:
         return _attributes(value.kvlist_value.values)
     return value.bytes_value
+
+
+def is_otlp(value: dict[str, Any]) -> bool:
+    return not value.keys().isdisjoint(("resourceSpans", "resource_spans", "batches"))
+
+
+def otlp_spans(value: dict[str, Any]) -> list[Span]:
+    """Also with protobuf's own field names, and as Tempo's `batches`."""
+    if "resourceSpans" not in value:
+        value = {"resourceSpans": _camel_case(value.get("resource_spans", value.get("batches")))}
+    return list(spans_of(convert(value, Request, strict=False)))
+
+
+def _camel_case(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {re.sub("_(.)", lambda m: m[1].upper(), k): _camel_case(v) for k, v in node.items()}
+    return [_camel_case(item) for item in node] if isinstance(node, list) else node

@@ -71,11 +71,14 @@ def draw_turn(turn: TurnFacts, details: Details) -> Drawing:
     stages = {work.index: _stage(work) for work in turn.work}
     slices = list(stages.values())
     speech_end = answer.time("speech_end")
-    for endpoint in turn.endpoints:
-        counts = endpoint is turn.endpoint
-        start = (speech_end if counts else endpoint.speech_end) or endpoint.time
-        name = "endpoint" if counts else "endpoint (withdrawn)"
-        slices.append(Slice(Track.ENDPOINT, name, start, endpoint.time))
+    slices += [
+        Slice(Track.ENDPOINT, "endpoint (withdrawn)", early.speech_end or early.time, early.time)
+        for early in turn.endpoints
+        if early is not turn.endpoint
+    ]
+    if endpoint := answer.instants.get("endpoint"):
+        name = "endpoint (estimated)" if endpoint.estimated else "endpoint"
+        slices.append(Slice(Track.ENDPOINT, name, speech_end or endpoint.time, endpoint.time))
     if not answer.of_kind("playback"):
         slices += _playback(answer)
     slices += [

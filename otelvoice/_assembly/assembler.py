@@ -4,17 +4,34 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 
 from otelvoice._assembly.dialect import Dialect, Group
+from otelvoice._assembly.livekit import LIVEKIT
 from otelvoice._assembly.native import NativeDialect
+from otelvoice._assembly.pipecat import PIPECAT
+from otelvoice._model import names
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 
 _REMEMBERED_EVICTIONS = 10_000
 
 
+class _Replaced:
+    """Stands in for a framework's spans of a call that was also traced live, with more detail."""
+
+    def add(self, span: Span) -> None:
+        pass
+
+    def turns(self) -> list[TurnFacts]:
+        return []
+
+    def shed(self) -> None:
+        pass
+
+
 class Assembler:
-    def __init__(self) -> None:
-        self._dialects: list[Dialect] = [NativeDialect()]
-        self.groups: OrderedDict[Hashable, Group] = OrderedDict()  # oldest first
+    def __init__(self, mapped: Dialect | None = None) -> None:
+        others: list[Dialect] = [mapped] if mapped else [PIPECAT, LIVEKIT]
+        self._dialects: list[Dialect] = [NativeDialect(), *others]
+        self.groups: OrderedDict[Hashable, Group] = OrderedDict()  # least recently added to first
         self._evicted: OrderedDict[int, None] = OrderedDict()
         self.too_late = 0
 
@@ -31,6 +48,9 @@ class Assembler:
                     return None
                 group = self.groups[key] = dialect.new_group(span)
             group.add(span)
+            self.groups.move_to_end(key)
+            if framework := span.attributes.get(names.REPLACES):
+                self.groups[str(framework), span.trace_id] = _Replaced()
             return key
         return None
 

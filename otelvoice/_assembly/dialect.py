@@ -13,10 +13,10 @@ class Group(Protocol):
     def add(self, span: Span) -> None:
         """Neither order nor repetition may change the result."""
 
-    def is_whole(self) -> bool:
-        """False while a span that is known to exist has not come."""
-
     def turns(self) -> list[TurnFacts]: ...
+
+    def shed(self) -> None:
+        """Live, once its turns are written: let old facts go if there are very many."""
 
 
 class Dialect(Protocol):

@@ -10,6 +10,7 @@ from otelvoice._model.encoding import encode_json
 from otelvoice._model.losses import count_dropped
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
+from otelvoice._model.turn import TurnFacts
 
 SETTLE_S = 2.0  # playback marks often follow a turn's end
 PATIENCE_S = 300.0  # for spans known to exist
@@ -22,13 +23,13 @@ class LiveRecords:
         self._clock = clock
         self._assembler = Assembler()
         # When each group last changed, least recent first.
-        self._whole: OrderedDict[Hashable, float] = OrderedDict()
-        self._partial: OrderedDict[Hashable, float] = OrderedDict()
+        self._changed: OrderedDict[Hashable, float] = OrderedDict()
+        self._in_progress: OrderedDict[Hashable, float] = OrderedDict()
         self._written: OrderedDict[Hashable, set[int]] = OrderedDict()  # hashes of their records
 
     @property
     def waiting(self) -> bool:
-        return bool(self._whole or self._partial)
+        return bool(self._changed or self._in_progress)
 
     def add(self, span: Span) -> None:
         key = self._assembler.add(span)
@@ -36,27 +37,31 @@ class LiveRecords:
             count_dropped("spans too late for their record", self._assembler.too_late)
             self._assembler.too_late = 0
         if key is not None:
-            self._whole.pop(key, None)
-            self._partial.pop(key, None)
-            queue = self._whole if self._assembler.groups[key].is_whole() else self._partial
-            queue[key] = self._clock()
+            self._in_progress.pop(key, None)
+            self._changed.pop(key, None)
+            self._changed[key] = self._clock()
 
     def take(self, *, settle_s: float = SETTLE_S, patience_s: float = PATIENCE_S) -> list[Record]:
         """The records that are due, and that differ from what was last taken for their turn."""
         records = []
         now = self._clock()
-        for queue, delay in ((self._whole, settle_s), (self._partial, patience_s)):
+        for queue, delay in ((self._changed, settle_s), (self._in_progress, patience_s)):
             while queue and (len(queue) > MAX_WAITING or next(iter(queue.values())) + delay <= now):
-                records += self._changed_records(queue.popitem(last=False)[0])
+                key, changed_at = queue.popitem(last=False)
+                turns = self._assembler.groups[key].turns()
+                if queue is self._changed and any(turn.in_progress for turn in turns):
+                    self._in_progress[key] = changed_at
+                    turns = [turn for turn in turns if not turn.in_progress]
+                records += self._new_records(key, turns)
         return records
 
-    def _changed_records(self, key: Hashable) -> list[Record]:
-        records = map(build_record, self._assembler.groups[key].turns())
-        by_hash = {hash(encode_json(record)): record for record in records}
+    def _new_records(self, key: Hashable, turns: list[TurnFacts]) -> list[Record]:
+        by_hash = {hash(encode_json(record)): record for record in map(build_record, turns)}
         before = self._written.pop(key, set())
         self._written[key] = set(by_hash)
+        self._assembler.groups[key].shed()
         if len(self._written) > MAX_WRITTEN:
             oldest, _ = self._written.popitem(last=False)
-            if oldest not in self._whole and oldest not in self._partial:
+            if oldest not in self._changed and oldest not in self._in_progress:
                 self._assembler.evict(oldest)
         return [record for fingerprint, record in by_hash.items() if fingerprint not in before]

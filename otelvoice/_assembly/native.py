@@ -64,8 +64,8 @@ class NativeTurn:
         else:
             facts.work.append(_work(span, index, kind))
 
-    def is_whole(self) -> bool:
-        return len(self._seen) == self._children + 1
+    def shed(self) -> None:
+        pass
 
     def turns(self) -> list[TurnFacts]:
         facts = self._facts
@@ -80,6 +80,7 @@ class NativeTurn:
                 transcript=as_string(transcript),
                 reply=as_string(reply),
                 problems=facts.problems + self._missing(),
+                in_progress=len(self._seen) <= self._children,
             )
         ]
 
@@ -127,6 +128,8 @@ def _work(span: Span, index: int, kind: str) -> Work:
         _outcome(span),
         first_output=ms_after(span.start, attribute(names.STAGE_FIRST_MS)),
         input_ready=ms_after(span.start, attribute(names.STAGE_INPUT_MS)),
+        streamed=names.STAGE_ITEMS in span.attributes,
+        leading_silence=as_flag(attribute(names.STAGE_LEADING_SILENCE)),
         items=as_count(attribute(names.STAGE_ITEMS)),
         after=as_counts(attribute(names.STAGE_AFTER)),
         filler=as_flag(attribute(names.STAGE_FILLER)),

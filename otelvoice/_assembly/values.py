@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from otelvoice._model.record import LONGEST_WAIT_MS
 from otelvoice._model.turn import NS_PER_MS
 
 
@@ -40,3 +41,11 @@ def as_string(value: Any) -> str | None:
 def ms_after(start: int, milliseconds: Any) -> int | None:
     number = as_number(milliseconds)
     return None if number is None else start + round(number * NS_PER_MS)
+
+
+def as_duration(value: Any, unit_ns: int = 10**9) -> int | None:
+    """In nanoseconds. Unknown arrives as 0, as -1, or as the Unix time."""
+    number = as_number(value)
+    if number is None or not 0 < number * unit_ns <= LONGEST_WAIT_MS * NS_PER_MS:
+        return None
+    return round(number * unit_ns)

@@ -12,6 +12,7 @@ from otelvoice._model.encoding import encode_json
 from otelvoice._model.errors import UserError
 from otelvoice._model.span import Span
 from otelvoice.analysis._budget import load_budget
+from otelvoice.analysis._map import load_map
 from otelvoice.analysis._report import Report, build_report
 from otelvoice.analysis._select import select
 from otelvoice.analysis._table import Style
@@ -70,6 +71,7 @@ def _report(options: Namespace, by: list[str]) -> Report:
 
 
 def _turns(options: Namespace, on_other_span: Callable[[Span], None] | None = None) -> list[Turn]:
-    turns = read_turns(options.traces, say, on_other_span)
+    mapped = load_map(options.map) if options.map else None
+    turns = read_turns(options.traces, say, on_other_span, mapped)
     selected = set(map(id, select([record for record, _ in turns], options.where)))
     return [turn for turn in turns if id(turn[0]) in selected]

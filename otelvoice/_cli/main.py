@@ -68,6 +68,9 @@ def _parser() -> argparse.ArgumentParser:
                 metavar="KEY=VALUE",
                 help="only the turns with this label; may be repeated",
             )
+            sub.add_argument(
+                "--map", type=Path, metavar="FILE", help="TOML that describes your own app's spans"
+            )
         return sub
 
     report = command("report", "analyse:report", "percentiles of the wait and of its stages")

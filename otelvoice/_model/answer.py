@@ -54,7 +54,7 @@ def _find_playback(answer: Answer, kept: list[Work]) -> None:
         name = "filler_start" if work.filler else "playback_start"
         if work.first_output is not None:
             answer.instants.setdefault(name, Instant(work.first_output))
-        elif work.items is None and work.outcome != "error":
+        elif not work.streamed and work.outcome != "error":
             answer.instants.setdefault(name, Instant(work.start, estimated=True))
 
 
@@ -64,6 +64,9 @@ def _find_synthesis(answer: Answer) -> None:
     if tts is None:
         return
     _note_output(answer, "first_audio", tts, used_at=answer.time("playback_start"))
+    playing = answer.time("playback_start")
+    if tts.leading_silence and playing is not None:  # the sound came later than that
+        answer.instants["playback_start"] = Instant(max(playing, tts.first_output or 0), True)
     if tts.input_ready is not None:
         answer.instants.setdefault("first_text", Instant(tts.input_ready))
 
@@ -84,7 +87,7 @@ def _find_thinking(answer: Answer) -> None:
 def _output(work: Work) -> Instant | None:
     if work.first_output is not None:
         return Instant(work.first_output)
-    if work.items is None and work.finished is not None:
+    if not work.streamed and work.finished is not None:
         return Instant(work.finished, estimated=True)  # its output existed by then at the latest
     return None
 

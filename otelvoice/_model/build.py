@@ -4,11 +4,11 @@ from otelvoice._model.answer import Answer, find_answer
 from otelvoice._model.path import critical_path
 from otelvoice._model.record import LONGEST_WAIT_MS, SINCE_ENDPOINT, Record, Status
 from otelvoice._model.stages import split_wait
-from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Work, to_ms
+from otelvoice._model.turn import NS_PER_MS, PATIENCE, Instant, TurnFacts, Work, to_ms
 
-_PATIENCE = 2_000 * NS_PER_MS  # a user who goes on sooner had not finished
 _LONGEST_SILENCE = 60_000 * NS_PER_MS  # past this, the speech end is an earlier turn's
 _CALLBACK_SKEW = 100 * NS_PER_MS  # two callbacks may report one moment in either order
+_SIGNS_OF_SPEECH = ("endpoint", "transcript")
 
 
 def build_record(turn: TurnFacts) -> Record:
@@ -22,6 +22,9 @@ def build_record(turn: TurnFacts) -> Record:
         span_id=turn.span_id,
         status="incomplete" if problems else _status(turn, answer),
         problems=problems,
+        position=turn.position,
+        notes=list(turn.notes),
+        framework_wait_ms=turn.framework_wait_ms,
         start_unix_ms=to_ms(turn.start),
         text=turn.transcript,
         reply=turn.reply,
@@ -41,6 +44,9 @@ def build_record(turn: TurnFacts) -> Record:
     if speech_end is not None and wait_end is not None and record.wait_ms is not None:
         _fill_stages(record, answer, record.wait_ms)
         record.path = critical_path(answer, speech_end, wait_end)
+    elif record.status == "answered" and turn.untimed and (heard := turn.untimed.heard_ms):
+        record.heard_ms = record.perceived_ms = record.at["playback_start"] = heard
+        record.stages["unattributed"], record.path = heard, {"untraced": heard}
     return record
 
 
@@ -56,12 +62,12 @@ def _gave_up(answer: Answer) -> Instant | None:
 def _status(turn: TurnFacts, answer: Answer) -> Status:
     speech_end = answer.time("speech_end")
     if speech_end is None:
-        return "unprompted"
+        return turn.untimed.status if turn.untimed else "unprompted"
     if gave_up := _gave_up(answer):
         failed = _wait_end(answer) is None and any(
             work.outcome == "error" and (work.end or 0) <= gave_up.time for work in answer.work
         )
-        return "no_reply" if failed or gave_up.time - speech_end >= _PATIENCE else "superseded"
+        return "no_reply" if failed or gave_up.time - speech_end >= PATIENCE else "superseded"
     return "no_reply" if _wait_end(answer) is None else "answered"
 
 
@@ -75,14 +81,16 @@ def _problems(turn: TurnFacts, answer: Answer) -> list[str]:
     if turn.outcome == "unfinished" and wait_end is None and not _gave_up(answer):
         problems.append("the turn was never ended")
     if speech_end is None:
-        user_spoke = turn.transcript or answer.of_kind("asr_final") or "endpoint" in answer.instants
-        if user_spoke or not (answer.work or wait_end):
+        user_spoke = turn.transcript or not answer.instants.keys().isdisjoint(_SIGNS_OF_SPEECH)
+        user_spoke = user_spoke or answer.of_kind("asr_final")
+        if not turn.untimed and (user_spoke or not (answer.work or wait_end)):
             problems.append("speech end is unknown")
         return problems
     endpoint = answer.time("endpoint")
     if endpoint is not None and endpoint < speech_end:
         problems.append("the endpoint comes before speech end")
-    if endpoint is not None and endpoint - speech_end > _LONGEST_SILENCE:
+    reactions = [work.start for work in answer.work if work.kind in ("llm", "tts")]
+    if (endpoint or min(reactions, default=speech_end)) - speech_end > _LONGEST_SILENCE:
         problems.append("speech end is over a minute before the endpoint")
     if wait_end is None or _gave_up(answer):
         return problems

@@ -7,6 +7,7 @@ PREFIX = "voice."
 FORMAT = "voice.format"
 SPAN_FORMAT = 1
 INDEX = "voice.index"  # a turn numbers its child spans from 0, so that a lost one is noticed
+REPLACES = "voice.replaces"  # this framework's own spans in the trace tell of the same turns
 OUTCOME = "voice.outcome"
 
 TURN_ID = "voice.turn.id"
@@ -38,6 +39,7 @@ STAGE_DISCARDED = "voice.stage.discarded"
 STAGE_FIRST_MS = "voice.stage.first_ms"
 STAGE_LAST_MS = "voice.stage.last_ms"
 STAGE_INPUT_MS = "voice.stage.input_ms"
+STAGE_LEADING_SILENCE = "voice.stage.leading_silence"
 STAGE_ITEMS = "voice.stage.items"
 STAGE_CONSUMER_WAIT_MS = "voice.stage.consumer_wait_ms"
 ENDPOINT_DECISION = "voice.endpoint.decision"

@@ -8,6 +8,8 @@ from otelvoice._model.turn import NS_PER_MS, Work, to_ms
 
 # Callbacks often start the next stage just before they end the last.
 _HANDOVER = 2 * NS_PER_MS
+# What starts this soon after other work ended had waited for it, not for a stream that ran on.
+_REACTION = 10 * NS_PER_MS
 
 
 def critical_path(answer: Answer, speech_end: int, wait_end: int) -> dict[str, float]:
@@ -91,14 +93,14 @@ class _Walk:
     def _delivered(self, work: Work) -> int:
         text = self._answer.time("first_text")
         if work is self._answer.llm and text is not None and work.start <= text <= self.cursor:
-            return text
+            return min(text, work.end or text)
         return self.cursor if work.end is None else min(work.end, self.cursor)
 
     def _rank(self, work: Work) -> int:
         """A stream that merely runs on yields to work that ended just now."""
         delivered = self._delivered(work)
         runs_on = work.end is None or work.end > self.cursor + _HANDOVER
-        return delivered - _HANDOVER if runs_on and delivered == self.cursor else delivered
+        return delivered - _REACTION if runs_on and delivered == self.cursor else delivered
 
     def _rounded(self, time: int) -> int:
         return round(to_ms(time - self._speech_end) * NS_PER_MS)

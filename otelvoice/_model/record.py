@@ -39,6 +39,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     conversation_id: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
+    position: int = 0
     status: Status = "answered"
     problems: list[str] = []
     start_unix_ms: float | None = None
@@ -60,9 +61,11 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     llm_ttft_ms: float | None = None
     tts_ttfa_ms: float | None = None
     tool_ms: float | None = None
+    framework_wait_ms: float | None = None
     stages: dict[str, float | None] = msgspec.field(default_factory=lambda: dict.fromkeys(STAGES))
     path: dict[str, float] | None = None
     inferred: list[str] = []
+    notes: list[str] = []
     text: str | None = None
     reply: str | None = None
     attributes: dict[str, Any] = {}

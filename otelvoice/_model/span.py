@@ -22,3 +22,4 @@ class Span(Struct, gc=False):
     attributes: Mapping[str, Any]
     events: Sequence[Event]
     resource: Mapping[str, Any]
+    failed: bool = False

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 NS_PER_MS = 1_000_000
+PATIENCE = 2_000 * NS_PER_MS  # a user who speaks again sooner had not finished
+SHORTEST_RETRIEVAL = 10 * NS_PER_MS  # less, between the endpoint and the LLM, is a bare handover
 
 # `unfinished`: the app never ended it, so its end is only the time at which we stopped waiting.
 Outcome = Literal["ok", "error", "cancelled", "unfinished"]
@@ -25,7 +27,9 @@ class Work(Struct, gc=False):
     outcome: Outcome = "ok"
     first_output: int | None = None
     input_ready: int | None = None  # when it took the last input that its first output needed
-    items: int | None = None  # None unless it was a stream
+    streamed: bool = False  # then its end says nothing about its first output
+    items: int | None = None
+    leading_silence: bool = False
     after: tuple[int, ...] = ()
     filler: bool = False
     discarded: bool = False
@@ -50,6 +54,13 @@ class Endpoint(Struct, frozen=True, gc=False):
     speech_end: int | None
 
 
+class Untimed(Struct, frozen=True, gc=False):
+    """What a framework says of an exchange when its spans do not say when speech ended."""
+
+    status: Literal["answered", "no_reply", "superseded"]
+    heard_ms: float | None = None
+
+
 class TurnFacts(Struct, gc=False):
     trace_id: str | None
     span_id: str | None
@@ -65,6 +76,11 @@ class TurnFacts(Struct, gc=False):
     transcript: str | None = None
     reply: str | None = None
     problems: list[str] = []
+    notes: list[str] = []
+    position: int = 0
+    framework_wait_ms: float | None = None
+    untimed: Untimed | None = None
+    in_progress: bool = False  # more of its spans are likely to come
 
     @property
     def endpoint(self) -> Endpoint | None:

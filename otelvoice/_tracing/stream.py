@@ -24,8 +24,8 @@ CURRENT_STAGE = context.create_key("otelvoice-stage")
 
 
 def wrap(stage: Stage, source: Any) -> Stream[Any] | AsyncStream[Any]:
-    if stage._work.items is None:
-        stage._work.items = 0
+    if not stage._work.streamed:
+        stage._work.streamed, stage._work.items = True, 0
     with stage._turn._lock:
         stage._turn._open_streams.add(stage)
     token = context.attach(stage._context)

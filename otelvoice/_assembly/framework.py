@@ -1,0 +1,153 @@
+"""What the frameworks' dialects share. A turn is not one span there, so a call is read whole."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from otelvoice._assembly.values import as_string
+from otelvoice._model import names
+from otelvoice._model.span import Span
+from otelvoice._model.turn import Instant, Outcome, TurnFacts, Work
+
+# Live, a call that has more facts than this keeps only those of its latest turns.
+MOST_FACTS = 3_000
+_TURNS_KEPT = 20
+
+
+@dataclass(slots=True)
+class Fact:
+    """The little that is kept of one span."""
+
+    id: str
+    parent: str | None
+    name: str
+    start: int
+    end: int
+    failed: bool
+    values: dict[str, Any]
+
+
+@dataclass
+class Call:
+    trace_id: str
+    root_id: str | None
+    root: Fact | None  # its span comes only when the call is over
+    facts: list[Fact]  # in order of start
+    _children: dict[str | None, list[Fact]] = field(default_factory=lambda: defaultdict(list))
+
+    def __post_init__(self) -> None:
+        for fact in self.facts:
+            self._children[fact.parent].append(fact)
+
+    def named(self, *span_names: str) -> list[Fact]:
+        return [fact for fact in self.facts if fact.name in span_names]
+
+    def children(self, parent_id: str | None, *span_names: str) -> list[Fact]:
+        return [fact for fact in self._children.get(parent_id, ()) if fact.name in span_names]
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A dialect, made of three functions."""
+
+    name: str
+    root_span: str
+    turn_span: str  # a child of the root
+    owns: Callable[[Span], bool]
+    extract: Callable[[Span], dict[str, Any]]
+    exchanges: Callable[[Call], list[TurnFacts]]
+
+    def group_key(self, span: Span) -> Hashable | None:
+        return (self.name, span.trace_id) if self.owns(span) else None
+
+    def new_group(self, span: Span) -> "_Trace":
+        return _Trace(self, span.trace_id, span.resource.get(names.SERVICE))
+
+
+class _Trace:
+    def __init__(self, framework: Framework, trace_id: str, service: Any) -> None:
+        self._framework = framework
+        self._trace_id = trace_id
+        self._labels = ({"service": service} if service else {}) | {"framework": framework.name}
+        self._facts: dict[str, Fact] = {}
+
+    def add(self, span: Span) -> None:
+        values = {key: value for key, value in self._framework.extract(span).items() if value}
+        self._facts[span.span_id] = Fact(
+            span.span_id, span.parent_id, span.name, span.start, span.end, span.failed, values
+        )
+
+    def turns(self) -> list[TurnFacts]:
+        turns = []
+        for call in self._calls():
+            named = (fact.values.get("conversation") for fact in call.facts)
+            conversation = as_string(next(filter(None, named), call.root_id))
+            labels = self._labels | (call.root.values.get("labels", {}) if call.root else {})
+            for turn in self._framework.exchanges(call):
+                turn.conversation, turn.labels = conversation, labels | turn.labels
+                turns.append(turn)
+        return sorted(turns, key=lambda turn: turn.start)
+
+    def shed(self) -> None:
+        if len(self._facts) > MOST_FACTS:
+            # Not inside a span that holds several exchanges: their positions would change.
+            starts = [turn.start for turn in self.turns() if turn.position == 0][-_TURNS_KEPT:]
+            newest = sorted(fact.start for fact in self._facts.values())[-MOST_FACTS]
+            since = max([*starts[:1], newest])
+            self._facts = {id: fact for id, fact in self._facts.items() if fact.start >= since}
+
+    def _calls(self) -> list[Call]:
+        """One trace holds several calls if the app started them under one span."""
+        facts = sorted(self._facts.values(), key=lambda fact: (fact.start, fact.end, fact.id))
+        roots = {fact.parent for fact in facts if fact.name == self._framework.turn_span}
+        roots |= {fact.id for fact in facts if fact.name == self._framework.root_span}
+        members: dict[str | None, list[Fact]] = defaultdict(list)
+        if len(roots) > 1:
+            root_of = ancestors_among(roots, {fact.id: fact.parent for fact in facts})
+            for fact in facts:
+                members[root_of[fact.id]].append(fact)
+        else:
+            members[next(iter(roots), None)] = facts
+        return [
+            Call(self._trace_id, root, self._facts.get(root or ""), own)
+            for root, own in members.items()
+        ]
+
+
+def ancestors_among(
+    wanted: Iterable[str | None], parents: Mapping[str, str | None]
+) -> dict[str | None, str | None]:
+    """For each span, itself or its nearest ancestor that is wanted. Linear, and safe in a loop."""
+    found: dict[str | None, str | None] = {id: id for id in wanted} | {None: None}
+    for start in parents:
+        chain = []
+        id: str | None = start
+        while id is not None and id not in found:
+            found[id] = None
+            chain.append(id)
+            id = parents.get(id)
+        found.update(dict.fromkeys(chain, found[id]))
+    return found
+
+
+def add_work(
+    turn: TurnFacts, kind: str, fact: Fact, first_output: int | None = None, **details: Any
+) -> Work:
+    """A framework's span may end long after its first output, or with none."""
+    outcome: Outcome = "error" if fact.failed else "ok"
+    work = Work(len(turn.work), kind, fact.start, fact.end, outcome, first_output, **details)
+    work.streamed, work.span_id = True, fact.id
+    turn.work.append(work)
+    if (model := fact.values.get("model")) and model != "unknown" and not work.discarded:
+        turn.labels[f"{kind.removesuffix('_final')}_model"] = model
+    return work
+
+
+def mark(turn: TurnFacts, name: str, time: int | None, *, estimated: bool = False) -> None:
+    if time is not None:
+        turn.marks[name] = Instant(time, estimated)
+
+
+def labels_of(span: Span, not_starting: tuple[str, ...]) -> dict[str, Any]:
+    return {key: v for key, v in span.attributes.items() if not key.startswith(not_starting)}
