@@ -2,6 +2,7 @@
 
 from otelvoice import _checkout  # noqa: F401
 from otelvoice._configure.session import configure, shutdown
+from otelvoice._instrument.frameworks import instrument
 from otelvoice._model.losses import dropped
 from otelvoice._model.version import VERSION as __version__
 from otelvoice._tracing.stage import Stage
@@ -14,6 +15,7 @@ __all__ = [
     "__version__",
     "configure",
     "dropped",
+    "instrument",
     "shutdown",
     "start_turn",
     "turn",

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import otelvoice
 from otelvoice._agent.retrieval import KnowledgeBase, MiniLMEmbedder, shop_paragraphs
 from otelvoice._agent.text import strip_fillers
 
@@ -146,10 +147,29 @@ def test_the_trace_is_the_first_overlap_turn(demo):
     assert record["at"]["first_token"] <= since_speech_end("tts") <= record["at"]["first_text"]
 
 
-def test_with_a_real_llama_server(tmp_path):
-    with llama_server(tmp_path) as (url, server):
-        result = run_demo(tmp_path / "out", "--llm-url", url)
-        status = Path(f"/proc/{server.pid}/status").read_text()
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    with llama_server(tmp_path_factory.mktemp("llama")) as url_and_process:
+        yield url_and_process
+
+
+def test_the_openai_clients_first_token_is_its_first_text(llama, app, clock):
+    openai = pytest.importorskip("openai")
+    client = openai.OpenAI(base_url=f"{llama[0]}/v1", api_key="none")
+    request = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 5}
+    turn, texts = otelvoice.start_turn(), []
+    for chunk in turn.stream("llm", lambda: client.chat.completions.create(**request, stream=True)):
+        texts.append(chunk.choices and chunk.choices[0].delta.content)
+        clock.sleep(10)
+    first_text = next(number for number, text in enumerate(texts) if text)
+    assert first_text > 0  # the role comes first
+    assert turn.record()["llm_ttft_ms"] == 10 * first_text
+
+
+def test_with_a_real_llama_server(llama, tmp_path):
+    url, server = llama
+    result = run_demo(tmp_path / "out", "--llm-url", url)
+    status = Path(f"/proc/{server.pid}/status").read_text()
     assert result.returncode == 0, result.stderr
     memory = load(tmp_path / "out", "memory")
     rss_mb = int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024

@@ -25,7 +25,7 @@ def test_the_wheel_holds_every_file_under_one_name(unpacked_wheel):
 
 @pytest.fixture(scope="module")
 def core(tmp_path_factory, wheel):
-    """Runs a program of a new environment that has no extras, and the older SDK that we support."""
+    """Runs a program of a new environment with no extras, and a newer SDK than LiveKit allows."""
     folder = tmp_path_factory.mktemp("core")
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
 
@@ -33,7 +33,7 @@ def core(tmp_path_factory, wheel):
         command = [folder / "venv/bin" / program, *arguments]
         return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
 
-    installed = run("pip", "install", wheel, "opentelemetry-sdk==1.45.*")
+    installed = run("pip", "install", wheel, "opentelemetry-sdk==1.46.*")
     assert installed.returncode == 0, installed.stderr
     return run
 

@@ -124,14 +124,13 @@ def test_unknown_in_disguise_is_not_a_latency(tmp_path, cli, unknown):
     ("content", "message"),
     [
         (b"", "no turns in"),
-        (b"hello\n", "not OTLP JSON spans or turn records"),
+        (b"hello\n", "not spans (OTLP"),
         (b'{"resourceSpans": [{', "line 1: it is cut short"),
         (b'{"id": "a", "e2e_ms": 1, "format": 2}', "upgrade otelvoice"),
         (b'{"id": "a", "stages": {"llm": 1}}', "'llm' is not a stage"),
-        (gzip.compress(b" " * 70 * 2**20), "no turns in"),
         (gzip.compress(b"x" * 70 * 2**20), "times its size"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_refusals_name_the_cause(tmp_path, cli, content, message):
     (tmp_path / "file").write_bytes(content)

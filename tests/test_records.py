@@ -25,6 +25,7 @@ def test_plain_turn_has_every_field(app, clock):
         "conversation_id": "call-7",
         "trace_id": f"{ids.trace_id:032x}",
         "span_id": f"{ids.span_id:016x}",
+        "position": 0,
         "status": "answered",
         "problems": [],
         "start_unix_ms": EPOCH_MS,
@@ -53,6 +54,7 @@ def test_plain_turn_has_every_field(app, clock):
         "llm_ttft_ms": 300,
         "tts_ttfa_ms": 120,
         "tool_ms": None,
+        "framework_wait_ms": None,
         "stages": {
             "endpoint": 500,
             "asr_final": 100,
@@ -72,6 +74,7 @@ def test_plain_turn_has_every_field(app, clock):
             "playback": 50,
         },
         "inferred": [],
+        "notes": [],
         "text": None,
         "reply": None,
         "attributes": {"service": "shop", "language": "en"},

@@ -71,6 +71,7 @@ class _Trace:
         self._trace_id = trace_id
         self._labels = ({"service": service} if service else {}) | {"framework": framework.name}
         self._facts: dict[str, Fact] = {}
+        self._since = 0  # earlier turns have lost some of their facts
 
     def add(self, span: Span) -> None:
         values = {key: value for key, value in self._framework.extract(span).items() if value}
@@ -87,15 +88,15 @@ class _Trace:
             for turn in self._framework.exchanges(call):
                 turn.conversation, turn.labels = conversation, labels | turn.labels
                 turns.append(turn)
-        return sorted(turns, key=lambda turn: turn.start)
+        return sorted((t for t in turns if t.start >= self._since), key=lambda turn: turn.start)
 
     def shed(self) -> None:
         if len(self._facts) > MOST_FACTS:
             # Not inside a span that holds several exchanges: their positions would change.
             starts = [turn.start for turn in self.turns() if turn.position == 0][-_TURNS_KEPT:]
-            newest = sorted(fact.start for fact in self._facts.values())[-MOST_FACTS]
-            since = max([*starts[:1], newest])
-            self._facts = {id: fact for id, fact in self._facts.items() if fact.start >= since}
+            newest = sorted(fact.end for fact in self._facts.values())[-MOST_FACTS]
+            self._since = next((start for start in starts if start >= newest), newest)
+            self._facts = {id: fact for id, fact in self._facts.items() if fact.end >= self._since}
 
     def _calls(self) -> list[Call]:
         """One trace holds several calls if the app started them under one span."""

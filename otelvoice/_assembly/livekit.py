@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
+from typing import Any
 
 from otelvoice._assembly.framework import Call, Fact, Framework, add_work, mark
 from otelvoice._assembly.livekit_spans import extract, owns
@@ -10,9 +11,11 @@ from otelvoice._model.turn import NS_PER_MS, SHORTEST_RETRIEVAL, TurnFacts, Work
 _STEPS = ("llm_node", "tts_node", "function_tool", "agent_speaking", "realtime_inference")
 _TTS_REQUESTS = ("tts_request", "tts_stream_adapter", "tts_fallback_adapter")
 _SAME_MOMENT = 10 * NS_PER_MS
+_LONGEST_FRAME = 100 * NS_PER_MS
 _NEXT_SPEECH = 1_000 * NS_PER_MS  # a reply that starts this soon after a phrase was already coming
 
 _NO_VAD = "LiveKit's spans do not say when speech ended: give the session a VAD."
+_STT_ENDS_TURNS = "Speech end may be the STT's, and so late: give the session a VAD."
 _NO_HOOK_SPAN = "Before 1.8, LiveKit has no span for on_user_turn_completed: use `otelvoice run`."
 _NO_TTS_METRICS = "First audio is unknown without lk.tts_metrics, which a custom tts_node lacks."
 
@@ -44,7 +47,7 @@ class _Speech:
     def of(self, *names: str) -> list[Fact]:
         return [step for step in self.steps if step.name in names]
 
-    def last(self, key: str) -> object:
+    def last(self, key: str) -> Any:
         return next((s.values[key] for s in reversed(self.spans) if key in s.values), None)
 
 
@@ -102,6 +105,12 @@ def _user_turns(call: Call, voices: list[Fact]) -> list[_Exchange]:
         mark(turn, "endpoint", endpoint)
         since = exchanges[-1].endpoint if exchanges else 0
         _add_user_speech(turn, span, _last_before(voices, endpoint), since, endpoint)
+        # If the STT ended the utterance, "speech end" is when it said so, which is later.
+        by_vad = any(wait.values.get("by_vad") for wait in waits)
+        is_late = not by_vad and span.values.get("transcript_delay", 0) < _SAME_MOMENT
+        if is_late and (speech_end := turn.marks.get("speech_end")):
+            mark(turn, "speech_end", speech_end.time, estimated=True)
+            turn.notes.append(_STT_ENDS_TURNS)
         if not waits:
             turn.notes.append(_NO_HOOK_SPAN)
         exchanges.append(_Exchange(turn, endpoint))
@@ -236,7 +245,10 @@ def _add_sound(turn: TurnFacts, speech: _Speech, voices: list[Fact]) -> None:
     first, last = speech.sound[0], speech.sound[-1]
     only_sent = bool(first.values.get("in_room"))
     mark(turn, "playback_start", first.start, estimated=only_sent)
-    mark(turn, "playback_stop", last.end, estimated=only_sent)
+    # The frame in hand plays on after an interruption. From 1.8, the speaker says how far it got.
+    reached = first.start + (speech.last("played") or 0)
+    stop = reached if last.end < reached < last.end + _LONGEST_FRAME else last.end
+    mark(turn, "playback_stop", stop, estimated=only_sent)
     voice = _last_before(voices, last.end)
     if speech.last("interrupted") and voice and voice.start > first.start:
         mark(turn, "barge_in", voice.start)

@@ -68,10 +68,12 @@ def extract(span: Span) -> dict[str, Any]:
             "text": content("response.text"),
             "interrupted": as_flag(attribute("lk.interrupted")),
             "latency": as_duration(attribute("lk.e2e_latency")),
+            "played": as_duration(attribute("lk.playout.position")),
             "restarted": max(discards, default=None),
         }
     return values | {
         "committed": attribute("lk.eou.outcome") == "committed",
+        "by_vad": attribute("lk.eou.source") == "vad",
         "in_room": "lk.participant_id" in span.attributes,
         "ttft": as_duration(attribute("lk.response.ttft")),
         "request": _request(attribute("lk.tts_metrics") or attribute("lk.llm_metrics")),

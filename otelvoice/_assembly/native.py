@@ -128,7 +128,7 @@ def _work(span: Span, index: int, kind: str) -> Work:
         _outcome(span),
         first_output=ms_after(span.start, attribute(names.STAGE_FIRST_MS)),
         input_ready=ms_after(span.start, attribute(names.STAGE_INPUT_MS)),
-        streamed=names.STAGE_ITEMS in span.attributes,
+        streamed=names.STAGE_STREAMED in span.attributes or names.STAGE_ITEMS in span.attributes,
         leading_silence=as_flag(attribute(names.STAGE_LEADING_SILENCE)),
         items=as_count(attribute(names.STAGE_ITEMS)),
         after=as_counts(attribute(names.STAGE_AFTER)),

@@ -84,7 +84,8 @@ def _exchanges(call: Call) -> list[TurnFacts]:
         if span and exchange is last and span.values.get("interrupted"):
             # Shutdown also calls a turn interrupted; a barge-in starts the next turn at once.
             after = bisect_left(starts, span.end - _SAME_MOMENT)
-            if after < len(starts) and starts[after] <= span.end + _SAME_MOMENT:
+            at_once = after < len(starts) and starts[after] <= span.end + _SAME_MOMENT
+            if at_once or (next_speech and next_speech < span.end):
                 _note_barge_in(turn, span, next_speech)
         gave_up = next_speech or (call.root.end if call.root else None)
         _fill(turn, exchange, span, exchange is last, gave_up)
@@ -135,7 +136,8 @@ def _bot_spoke(span: Fact | None) -> bool:
 
 
 def _label(span: Fact | None, position: int) -> str | None:
-    return span and f"turn-{span.values.get('number')}" + (f".{position + 1}" if position else "")
+    suffix = f".{position + 1}" if position else ""
+    return f"turn-{span.values.get('number')}{suffix}" if span else None
 
 
 def _fill(
@@ -165,7 +167,7 @@ def _fill(
         if audio is None or -_SAME_MOMENT <= sound - audio <= _LONGEST_BUFFER:
             mark(turn, "filler_start" if filler_audio else "playback_start", sound)
     elif span or not is_last or first_audio is None:
-        mark(turn, "gave_up", gave_up or (span and span.end))
+        mark(turn, "gave_up", gave_up or (span.end if span else None))
         turn.outcome = "ok" if "gave_up" in turn.marks else "unfinished"
 
 

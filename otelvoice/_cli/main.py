@@ -98,6 +98,13 @@ def _parser() -> argparse.ArgumentParser:
         help="where to write it (default: standard output)",
     )
 
+    run = command("run", "run:run", "trace an unchanged Pipecat or LiveKit app", traces=False)
+    run.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder for the spans")
+    run.add_argument("--transcripts", action="store_true", help="also record what was said")
+    run.add_argument(
+        "app", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="such as: python bot.py"
+    )
+
     demo = command("demo", "demo:demo", "trace a small voice agent with real models", traces=False)
     demo.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder for results")
     demo.add_argument(

@@ -2,6 +2,10 @@
 
 import os
 import random
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
@@ -29,13 +33,48 @@ class UnseededIds(RandomIdGenerator):
         return self._random.getrandbits(128) or 1
 
 
-def ensure_provider(service: str | None) -> trace.TracerProvider:
+class _StandIn(TracerProvider):
+    """Its tracers, which libraries keep, move to the app's provider once there is one."""
+
+    def __init__(
+        self, resource: Resource, on_handover: Callable[[trace.TracerProvider], None]
+    ) -> None:
+        super().__init__(resource=resource, id_generator=UnseededIds())
+        self._on_handover = on_handover
+
+    def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
+        own = super().get_tracer(*args, **kwargs)
+
+        @cache
+        def tracer_of(provider: trace.TracerProvider) -> trace.Tracer:
+            if provider is self or isinstance(provider, trace.ProxyTracerProvider):
+                return own
+            self._on_handover(provider)
+            return provider.get_tracer(*args, **kwargs)
+
+        return _FollowingTracer(lambda: tracer_of(trace.get_tracer_provider()))
+
+
+class _FollowingTracer(trace.ProxyTracer):
+    """The API's proxy, except that it never settles on a tracer."""
+
+    def __init__(self, current: Callable[[], trace.Tracer]) -> None:
+        self._current = current
+
+    @property
+    def _tracer(self) -> trace.Tracer:
+        return self._current()
+
+
+def ensure_provider(
+    service: str | None, on_handover: Callable[[trace.TracerProvider], None]
+) -> trace.TracerProvider:
     """The app's provider or, until it sets one, a stand-in."""
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         named = (
             {names.SERVICE: service} if service and "OTEL_SERVICE_NAME" not in os.environ else {}
         )
-        provider = TracerProvider(resource=Resource.create(named), id_generator=UnseededIds())
+        provider = _StandIn(Resource.create(named), on_handover)
         # `set_tracer_provider` works once only, and that once belongs to the app.
         trace._TRACER_PROVIDER = provider
         if trace.get_tracer_provider() is not provider:
@@ -43,10 +82,10 @@ def ensure_provider(service: str | None) -> trace.TracerProvider:
     return trace.get_tracer_provider()
 
 
-def app_exporters() -> list[SpanExporter]:
-    """The exporters on the global provider, found through whatever wraps them."""
-    multiplexer = getattr(trace.get_tracer_provider(), "_active_span_processor", None)
-    level = list(getattr(multiplexer, "_span_processors", ()))
+def _exporters_on(providers: Iterable[trace.TracerProvider]) -> list[SpanExporter]:
+    """Found through whatever wraps them."""
+    multiplexers = (getattr(provider, "_active_span_processor", None) for provider in providers)
+    level = [p for each in multiplexers for p in getattr(each, "_span_processors", ())]
     exporters = []
     for _ in range(_WRAPPER_DEPTH):
         level = [
@@ -59,12 +98,13 @@ def app_exporters() -> list[SpanExporter]:
     return exporters
 
 
-def app_has_twin(exporter: SpanExporter) -> bool:
+def app_has_twin(exporter: SpanExporter, providers: Iterable[trace.TracerProvider]) -> bool:
     """Whether the app already sends its spans where `exporter` would."""
-    return _destination(exporter) in map(_destination, app_exporters())
+    return _destination(exporter) in map(_destination, _exporters_on(providers))
 
 
 def _destination(exporter: SpanExporter) -> object:
     if "otlp" in type(exporter).__module__.split("."):
-        return "a collector"
+        endpoint = str(getattr(exporter, "_endpoint", ""))  # gRPC's has no scheme
+        return urlsplit(endpoint if "//" in endpoint else f"//{endpoint}").hostname
     return type(exporter), getattr(exporter, "_path", None)

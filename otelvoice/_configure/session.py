@@ -5,7 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from opentelemetry import trace
@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otelvoice._configure.environment import Unless, load_exporter, requested_exporters
+from otelvoice._configure.privacy import without_words
 from otelvoice._configure.provider import app_has_twin, ensure_provider
 from otelvoice._configure.sigterm import handle_sigterm
 from otelvoice._configure.worker import Worker
@@ -21,9 +22,13 @@ from otelvoice._model.process import on_exit, on_fork
 from otelvoice._tracing import runtime
 from otelvoice.exporters import ChromeTraceExporter, OTLPJsonLinesExporter, TurnRecordExporter
 
+RUN_FOLDER_VARIABLE = "OTELVOICE_RUN_DIR"
+
 _FILE_EXPORTERS = (OTLPJsonLinesExporter, TurnRecordExporter, ChromeTraceExporter)
 _FILES_TIMEOUT_S = 20.0
 _COLLECTOR_TIMEOUT_S = 3.0
+
+frameworks_are_instrumented = False  # then their spans are there because of us
 
 _workers: list[Worker] = []
 _joined: weakref.WeakSet[trace.TracerProvider] = weakref.WeakSet()
@@ -45,14 +50,17 @@ def configure(
     runtime.record_text = transcripts
     if runtime.sdk_is_disabled():
         return
-    provider = ensure_provider(service)
-    files: list[SpanExporter] = []
-    if folder is not None:
-        files = [kind(Path(folder, kind.file_name)) for kind in _FILE_EXPORTERS]
+    provider = ensure_provider(service, join)
+    # Under `otelvoice run`, its folder is written whatever the app asks for.
+    given = (folder, os.environ.get(RUN_FOLDER_VARIABLE) or None)
+    folders = {os.path.realpath(os.path.expanduser(f)) for f in given if f is not None}
+    files: list[SpanExporter] = [
+        kind(Path(each, kind.file_name)) for each in folders for kind in _FILE_EXPORTERS
+    ]
     workers = []
     for name in requested_exporters():
         is_ours = name.startswith("otelvoice_")
-        exporter = None if is_ours and folder is not None else load_exporter(name)
+        exporter = None if is_ours and folders else load_exporter(name)
         if exporter and is_ours:
             files.append(exporter)
         elif exporter:  # a thread each, so that a collector that is down holds up no file
@@ -60,8 +68,8 @@ def configure(
     if files:
         workers.append(Worker([_once(exporter) for exporter in files], "spans", remote=False))
     _workers = workers
-    _join(provider)
-    runtime.on_new_provider = _join
+    join(provider)
+    runtime.on_new_provider = join
     _shut_down_at_exit()
     handle_sigterm(_flush, _shutdown_from_signal)
 
@@ -73,7 +81,7 @@ def shutdown() -> None:
 
 
 def _once(exporter: SpanExporter) -> SpanExporter:
-    return Unless(exporter, partial(app_has_twin, exporter))
+    return Unless(exporter, lambda: app_has_twin(exporter, list(_joined)))
 
 
 def _flush(workers: list[Worker] | None = None) -> bool:
@@ -121,6 +129,8 @@ class _Feed(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         if span.context.trace_flags.sampled:
+            if frameworks_are_instrumented and not runtime.may_record_text():
+                span = without_words(span)
             for worker in _workers:
                 worker.put(span)
 
@@ -132,7 +142,8 @@ class _Feed(SpanProcessor):
             shutdown()
 
 
-def _join(provider: trace.TracerProvider) -> None:
+def join(provider: trace.TracerProvider) -> None:
+    """Export this provider's spans too."""
     if add_processor := getattr(provider, "add_span_processor", None):
         if provider not in _joined:
             _joined.add(provider)

@@ -81,8 +81,8 @@ def _problems(turn: TurnFacts, answer: Answer) -> list[str]:
     if turn.outcome == "unfinished" and wait_end is None and not _gave_up(answer):
         problems.append("the turn was never ended")
     if speech_end is None:
-        user_spoke = turn.transcript or not answer.instants.keys().isdisjoint(_SIGNS_OF_SPEECH)
-        user_spoke = user_spoke or answer.of_kind("asr_final")
+        signs = (turn.transcript, answer.of_kind("asr_final"), *map(answer.time, _SIGNS_OF_SPEECH))
+        user_spoke = any(signs)
         if not turn.untimed and (user_spoke or not (answer.work or wait_end)):
             problems.append("speech end is unknown")
         return problems

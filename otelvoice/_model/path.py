@@ -76,7 +76,7 @@ class _Walk:
         found = max(
             (work for work in candidates if work.start < self.cursor), key=self._rank, default=None
         )
-        if found is None or self._rank(found) < self._endpoint <= self.cursor:
+        if found is None or self._rank(found) < self._endpoint <= self.cursor + _HANDOVER:
             return None
         return found
 
@@ -88,7 +88,7 @@ class _Walk:
         return self._ended[-1] if self._ended else None
 
     def _is_streaming(self, work: Work) -> bool:
-        return work.first_output is not None and work.first_output <= self.cursor
+        return work.first_output is not None and work.first_output <= self.cursor + _HANDOVER
 
     def _delivered(self, work: Work) -> int:
         text = self._answer.time("first_text")
@@ -100,7 +100,8 @@ class _Walk:
         """A stream that merely runs on yields to work that ended just now."""
         delivered = self._delivered(work)
         runs_on = work.end is None or work.end > self.cursor + _HANDOVER
-        return delivered - _REACTION if runs_on and delivered == self.cursor else delivered
+        is_guess = delivered == self.cursor and delivered != self._answer.time("first_text")
+        return delivered - _REACTION if runs_on and is_guess else delivered
 
     def _rounded(self, time: int) -> int:
         return round(to_ms(time - self._speech_end) * NS_PER_MS)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from opentelemetry import context, propagate, trace
@@ -9,6 +9,7 @@ from otelvoice._model import names
 from otelvoice._model.turn import NS_PER_MS, Outcome, Work
 from otelvoice._tracing import runtime
 from otelvoice._tracing.guard import never_raises, report_fault
+from otelvoice._tracing.items import item_test
 from otelvoice._tracing.labels import add_labels
 from otelvoice._tracing.scope import Scope, outcome_of
 from otelvoice._tracing.stream import CURRENT_STAGE, AsyncSource, AsyncStream, Stream, wrap
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from otelvoice._tracing.turn import Turn
 
 T = TypeVar("T")
+IsOutput = Callable[[Any], object] | None
 
 
 class Stage(Scope):
@@ -53,14 +55,19 @@ class Stage(Scope):
             self._work.first_output = self._clock.now()
 
     @overload
-    def stream(self, items: Iterable[T] | Callable[[], Iterable[T]]) -> Stream[T]: ...
-    @overload
-    def stream(self, items: AsyncSource[T] | Callable[[], AsyncSource[T]]) -> AsyncStream[T]: ...
     def stream(
-        self, items: Iterable[T] | AsyncIterable[T] | Awaitable[Any] | Callable[[], Any]
-    ) -> Stream[T] | AsyncStream[T]:
-        """Time `items` as this stage's output. Their end is its end, except in a `with` block."""
-        return wrap(self, items)
+        self, items: Iterable[T] | Callable[[], Iterable[T]], *, first: IsOutput = None
+    ) -> Stream[T]: ...
+    @overload
+    def stream(
+        self, items: AsyncSource[T] | Callable[[], AsyncSource[T]], *, first: IsOutput = None
+    ) -> AsyncStream[T]: ...
+    def stream(self, items: Any, *, first: IsOutput = None) -> Any:
+        """Time `items` as this stage's output. Their end is its end, except in a `with` block.
+
+        `first` says whether an item is real output, for clients whose items are not recognised.
+        """
+        return wrap(self, items, item_test(self._work.kind, first))
 
     @never_raises
     def discard(self) -> None:
@@ -94,6 +101,10 @@ class Stage(Scope):
         added = add_labels(self._labels, labels)
         standard = {name: added[key] for key, name in names.GEN_AI_LABELS.items() if key in added}
         return added | standard
+
+    def _expect_stream(self) -> None:
+        """If no first output is noted, there was none: its end must not stand for one."""
+        self._work.streamed = True
 
     def _stream_ended(self, error: BaseException | None) -> None:
         if not self._tokens:
@@ -130,9 +141,13 @@ class Stage(Scope):
         }
         if work.kind == "llm" and work.first_output is not None:
             results[names.TIME_TO_FIRST_CHUNK] = (work.first_output - work.start) / 1e9
+        if work.streamed:
+            results[names.STAGE_STREAMED] = True
         if work.items is not None:
             results[names.STAGE_ITEMS] = work.items
             results[names.STAGE_CONSUMER_WAIT_MS] = self._consumer_wait / NS_PER_MS
+        if work.leading_silence:
+            results[names.STAGE_LEADING_SILENCE] = True
         if work.discarded:
             results[names.STAGE_DISCARDED] = True
         return results

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 from opentelemetry import context
 from opentelemetry.context import Context
 
+from otelvoice._tracing.guard import report_fault
+from otelvoice._tracing.items import Item, Test
 from otelvoice._tracing.scope import leave
 
 if TYPE_CHECKING:
@@ -23,9 +25,9 @@ AsyncSource: TypeAlias = AsyncIterable[T] | Awaitable[AsyncIterable[T] | Iterabl
 CURRENT_STAGE = context.create_key("otelvoice-stage")
 
 
-def wrap(stage: Stage, source: Any) -> Stream[Any] | AsyncStream[Any]:
-    if not stage._work.streamed:
-        stage._work.streamed, stage._work.items = True, 0
+def wrap(stage: Stage, source: Any, test: Test) -> Stream[Any] | AsyncStream[Any]:
+    stage._expect_stream()
+    stage._work.items = stage._work.items or 0
     with stage._turn._lock:
         stage._turn._open_streams.add(stage)
     token = context.attach(stage._context)
@@ -33,8 +35,8 @@ def wrap(stage: Stage, source: Any) -> Stream[Any] | AsyncStream[Any]:
         if callable(source) and not isinstance(source, Iterable | AsyncIterable):
             source = source()
         if _is_async(source):
-            return AsyncStream(stage, source)
-        return Stream(stage, source, iter(source))
+            return AsyncStream(stage, source, test)
+        return Stream(stage, source, test, iter(source))
     except BaseException as error:
         stage._stream_ended(error)
         raise
@@ -60,7 +62,10 @@ def _line_of_control() -> object:
 
 
 class _TimedItems(Generic[T]):
-    def __init__(self, stage: Stage, source: Any, iterator: Any = None) -> None:
+    def __init__(self, stage: Stage, source: Any, test: Test, iterator: Any = None) -> None:
+        self._test = test
+        self._awaits_output = stage._work.first_output is None
+        self._only_silence = False
         self.stage = stage
         self._source = source
         self._iterator = iterator
@@ -79,7 +84,7 @@ class _TimedItems(Generic[T]):
         # The span is current only while the source runs, never across a yield to the consumer.
         stage = self.stage
         stage._consumer_wait += stage._clock.now() - self._idle_since
-        if not stage._work.items:
+        if self._awaits_output:
             stage._puller = _line_of_control()
             consumer = cast("Stage | None", context.get_value(CURRENT_STAGE))
             if consumer and consumer is not stage and consumer._puller is stage._puller:
@@ -90,14 +95,29 @@ class _TimedItems(Generic[T]):
         self._context = context.get_current()  # the source may hold a span open across its yield
         leave(token)
 
-    def _note_item(self) -> None:
+    def _note_item(self, item: T) -> None:
         stage, work = self.stage, self.stage._work
         self._idle_since = stage._clock.now()
         if work.end is not None:
             return
         stage._last_item = self._idle_since
         work.items = (work.items or 0) + 1
-        if work.first_output is None:
+        if self._awaits_output:
+            self._note_if_output(item)
+
+    def _note_if_output(self, item: T) -> None:
+        stage, work = self.stage, self.stage._work
+        try:
+            found = self._test(item)
+        except Exception as error:
+            report_fault("a stream's first output", error)
+            return
+        # Silence stands for the first audio until there is sound, in case none ever comes.
+        if work.first_output is not None and not self._only_silence:
+            self._awaits_output = False  # the app has called `first()`
+        elif found is Item.OUTPUT or (found is Item.SILENCE and not self._only_silence):
+            work.leading_silence = self._only_silence
+            self._awaits_output = self._only_silence = found is Item.SILENCE
             work.first_output = self._idle_since
             if feeder := stage._input:
                 work.input_ready = feeder._work.end or feeder._last_item
@@ -127,7 +147,7 @@ class Stream(_TimedItems[T], Iterator[T]):
             raise
         finally:
             self._end_pull(token)
-        self._note_item()
+        self._note_item(item)
         return item
 
     def close(self) -> None:
@@ -161,7 +181,7 @@ class AsyncStream(_TimedItems[T], AsyncIterator[T]):
             raise
         finally:
             self._end_pull(token)
-        self._note_item()
+        self._note_item(item)
         return item
 
     async def _open(self) -> None:

@@ -17,7 +17,7 @@ from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.guard import never_raises, report_fault
 from otelvoice._tracing.labels import MAX_MARKS, add_labels, as_text
 from otelvoice._tracing.scope import Scope, start_span
-from otelvoice._tracing.stage import Stage
+from otelvoice._tracing.stage import IsOutput, Stage
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream
 
 T = TypeVar("T")
@@ -35,8 +35,15 @@ def start_turn(id: object = None, *, conversation: object = None, **labels: obje
 class Turn(Scope):
     """One exchange. Any thread or task may use it; marks and labels may follow its end."""
 
-    def __init__(self, id: object, conversation: object, labels: Mapping[str, object]) -> None:
-        clock = Clock()
+    def __init__(
+        self,
+        id: object,
+        conversation: object,
+        labels: Mapping[str, object],
+        clock: Clock | None = None,
+        replaces: str | None = None,
+    ) -> None:
+        clock = clock or Clock()
         facts = self._facts = TurnFacts(None, None, start=clock.now())
         self._lock = threading.RLock()
         self._children = 0
@@ -47,6 +54,8 @@ class Turn(Scope):
             facts.id = self._identity[names.TURN_ID] = as_text(id)
         if conversation is not None:
             facts.conversation = self._identity[names.CONVERSATION] = as_text(conversation)
+        if replaces:
+            self._identity[names.REPLACES] = replaces
         self._tracer: trace.Tracer = trace.NoOpTracer()
         try:
             runtime.end_forgotten_spans()
@@ -108,6 +117,7 @@ class Turn(Scope):
         *,
         after: After = None,
         filler: bool = False,
+        first: IsOutput = None,
         **labels: object,
     ) -> Stream[T]: ...
     @overload
@@ -118,13 +128,23 @@ class Turn(Scope):
         *,
         after: After = None,
         filler: bool = False,
+        first: IsOutput = None,
         **labels: object,
     ) -> AsyncStream[T]: ...
     def stream(
-        self, kind: str, items: Any, *, after: After = None, filler: bool = False, **labels: object
+        self,
+        kind: str,
+        items: Any,
+        *,
+        after: After = None,
+        filler: bool = False,
+        first: IsOutput = None,
+        **labels: object,
     ) -> Any:
         """A stage around `items`. Pass a function if making the iterable sends the request."""
-        return self.start_stage(kind, after=after, filler=filler, **labels).stream(items)
+        return self.start_stage(kind, after=after, filler=filler, **labels).stream(
+            items, first=first
+        )
 
     @never_raises
     def mark(self, name: str, *, ago_ms: float = 0, estimated: bool = False) -> None:

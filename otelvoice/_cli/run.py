@@ -1,0 +1,86 @@
+"""`otelvoice run`: starts an app with tracing on, and reports when it ends."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from otelvoice._cli.output import say
+from otelvoice._configure.session import RUN_FOLDER_VARIABLE
+from otelvoice._instrument.frameworks import child_environment
+from otelvoice._model.errors import UserError
+from otelvoice.analysis._report import build_report
+from otelvoice.analysis._table import Style
+from otelvoice.analysis._terminal import render_report
+from otelvoice.analysis._traces import read_turns
+
+_PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
+
+
+def run(options: Namespace) -> int:
+    command = options.app[1:] if options.app[:1] == ["--"] else options.app
+    if not command:
+        raise UserError("give the app's command, as in: otelvoice run --out run -- python bot.py")
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot make the folder {options.out}: {error.strerror}") from None
+    environment = os.environ | child_environment(os.environ)
+    environment[RUN_FOLDER_VARIABLE] = os.path.abspath(options.out)
+    if options.transcripts:
+        environment["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "true"
+    began_ms = time.time() * 1000
+    code = _wait_for(command, environment)
+    try:
+        _report(options.out, began_ms)
+    except (UserError, OSError) as error:  # the exit code stays the app's
+        say(str(error))
+    return code if code >= 0 else 128 - code
+
+
+def _wait_for(command: list[str], environment: dict[str, str]) -> int:
+    try:
+        app = subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        raise UserError(f"cannot run {command[0]}: {error.strerror}") from None
+
+    def pass_on(number: int, _: object) -> None:
+        # A terminal has sent Ctrl-C to the app as well, and a second would force it to quit.
+        if not (signal.Signals(number).name in _FROM_THE_KEYBOARD and _owns_the_terminal()):
+            app.send_signal(number)
+
+    numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
+    before = {number: signal.signal(number, pass_on) for number in numbers}
+    try:
+        return app.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _owns_the_terminal() -> bool:
+    if sys.platform == "win32":
+        return True
+    for stream in (0, 1, 2):
+        with suppress(OSError):
+            return os.tcgetpgrp(stream) == os.getpgrp()
+    return False
+
+
+def _report(folder: Path, began_ms: float) -> None:
+    files = sorted(folder.glob("spans*.jsonl"))
+    stored = [record for record, _ in read_turns(files, say)] if files else []
+    records = [record for record in stored if (record.start_unix_ms or 0) >= began_ms]
+    if not records:
+        raise UserError(
+            "no turn was traced. The app must use Pipecat, LiveKit or otelvoice's own API, "
+            "in a Python that has otelvoice installed"
+        )
+    if len(stored) > len(records):
+        say(f"left out {len(stored) - len(records):,} turns of earlier runs in {folder}")
+    print(render_report(build_report(records), Style.of(sys.stdout)))

@@ -1,0 +1,1 @@
+"""Traces Pipecat and LiveKit apps from inside their process, with no change to them."""

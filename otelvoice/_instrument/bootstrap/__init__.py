@@ -1,0 +1,1 @@
+"""Put on PYTHONPATH, so that Python runs `sitecustomize` in an app and in its children."""
