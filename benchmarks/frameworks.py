@@ -2,7 +2,8 @@
 
 python benchmarks/frameworks.py [SEED ...]
 
-Each seed is a new call through each real framework, of about a minute. `~` marks an estimate.
+Offline is the stored calls in tests/data. Live, each seed is a new call through each real
+framework, of about a minute. `~` marks an estimate.
 """
 
 import json
@@ -34,7 +35,6 @@ def measure(name, seeds, scratch):
         own, run = (scratch / f"{name}-{seed}-{part}" for part in ("own", "run"))
         driver = TESTS / f"frameworks/{name}_driver.py"
         otelvoice("run", "--out", run, "--", sys.executable, driver, own, "--seed", seed)
-        offline += errors_ms(records(own / "spans.otlp.jsonl"), load_truth(own))
         traced = records(run)
         live += errors_ms(traced, load_truth(own))
         untraced += [r["path"].get("untraced", 0) / r["heard_ms"] for r in traced if r["heard_ms"]]
