@@ -1,1 +1,6 @@
-"""Reads traces, and turns their records into statistics, budget verdicts and reports."""
+"""The command line's analysis, for notebooks and scripts. docs/python.md describes it."""
+
+from otelvoice._model.errors import UserError
+from otelvoice.analysis._api import check, compare, records, report, table, whatif
+
+__all__ = ["UserError", "check", "compare", "records", "report", "table", "whatif"]

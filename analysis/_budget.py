@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from otelvoice._model.errors import UserError
 from otelvoice._model.record import METRICS
 from otelvoice.analysis._toml import load_toml, suggest
 
@@ -25,9 +26,32 @@ class Limit:
 class Budget:
     limits: list[Limit]
     rates: dict[str, float] = field(default_factory=DEFAULT_RATES.copy)
+    is_preset: bool = False  # then a limit on work that the app does not do is skipped
+
+
+PRESETS = {
+    "sub-second": {"wait_ms": 1_000},
+    # These are ceilings on each part, and need not add up to the whole.
+    "call-centre": {
+        "wait_ms": 1_200,
+        "endpoint": 200,
+        "asr_final": 300,
+        "retrieve": 400,
+        "tool_ms": 400,
+        "llm_ttft_ms": 500,
+        "tts_ttfa_ms": 150,
+        "playback": 100,
+    },
+}
 
 
 def load_budget(path: Path) -> Budget:
+    """A file or, if there is none of that name, a preset."""
+    preset = PRESETS.get(str(path).replace("center", "centre"))
+    if not path.is_file() and preset:
+        return Budget([Limit(metric, 95, ms) for metric, ms in preset.items()], is_preset=True)
+    if not path.exists() and not path.suffix:
+        raise UserError(f"{path} is no budget file and no preset{suggest(str(path), PRESETS)}")
     return load_toml(path, "budget", _parse)
 
 

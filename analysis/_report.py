@@ -6,12 +6,24 @@ from dataclasses import dataclass, field
 
 from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
 from otelvoice.analysis._budget import Budget
+from otelvoice.analysis._insights import (
+    SEGMENTS,
+    Pattern,
+    Tail,
+    find_patterns,
+    find_tail,
+    segments_of,
+    timed,
+    wait_of,
+)
+from otelvoice.analysis._levers import Advice, advise
 from otelvoice.analysis._select import group
-from otelvoice.analysis._statistics import Interval, Sample, sample_of
+from otelvoice.analysis._statistics import Interval, Sample, call_numbers, sample_of
 from otelvoice.analysis._verdict import Verdict, judge
 
 REPORT_FORMAT = 1
 _AGREEMENT_MS = 50
+_ENOUGH_CALLS = 30
 
 
 @dataclass(frozen=True)
@@ -59,13 +71,21 @@ class Group(Summary):
 class Report(Summary):
     groups: list[Group] = field(default_factory=list)
     budget: Verdict | None = None
+    advice: Advice | None = None
+    segments: dict[str, Metric] = field(default_factory=dict)
+    tail: Tail | None = None
+    patterns: list[Pattern] = field(default_factory=list)
+    few_calls: int | None = None  # how many there are, if too few to trust the intervals
     format: int = REPORT_FORMAT
 
 
 def build_report(
-    records: Sequence[Record], by: Sequence[str] = (), budget: Budget | None = None
+    records: Sequence[Record],
+    by: Sequence[str] = (),
+    budget: Budget | None = None,
+    confidence: float | None = None,
 ) -> Report:
-    verdict = judge(records, budget) if budget else None
+    verdict = judge(records, budget, confidence) if budget else None
     groups = [
         Group(
             **vars(_summarise(members)),
@@ -74,14 +94,39 @@ def build_report(
         )
         for values, members in (group(records, by) if by else {}).items()
     ]
-    return Report(**vars(_summarise(records)), groups=groups, budget=verdict)
+    calls = sample_of(records, "wait_ms").calls
+    return Report(
+        **vars(_summarise(records)),
+        groups=groups,
+        budget=verdict,
+        advice=advise(records, verdict) if verdict else None,
+        segments=_segments(timed(records)),
+        tail=find_tail(records),
+        patterns=find_patterns(records),
+        few_calls=calls if 0 < calls < _ENOUGH_CALLS else None,
+    )
+
+
+def count_turns(records: Sequence[Record]) -> dict[str, int]:
+    counts = Counter(record.status for record in records)
+    return {"total": len(records), **{status: counts[status] for status in STATUSES}}
+
+
+def _segments(records: list[Record]) -> dict[str, Metric]:
+    rows, calls = [segments_of(record) for record in records], call_numbers(records)
+    metrics = {}
+    for column, name in enumerate(SEGMENTS):
+        known = [index for index, row in enumerate(rows) if row[column] is not None]
+        metrics[name] = _metric(
+            Sample([rows[index][column] or 0.0 for index in known], calls[known])
+        )
+    return metrics
 
 
 def _summarise(records: Sequence[Record]) -> Summary:
-    counts = Counter(record.status for record in records)
     problems = Counter(problem for record in records for problem in record.problems)
     return Summary(
-        turns={"total": len(records), **{status: counts[status] for status in STATUSES}},
+        turns=count_turns(records),
         conversations=len({record.conversation_id for record in records} - {None}),
         problems=dict(problems.most_common()),
         notes=dict(Counter(note for r in records for note in set(r.notes)).most_common()),
@@ -117,7 +162,9 @@ def _metric(sample: Sample) -> Metric:
 
 def _shares(records: Sequence[Record]) -> dict[str, float]:
     """From sums, which add up; percentiles of stages do not."""
-    timed = [r for r in records if r.status == "answered" and r.wait_ms is not None]
-    waited = sum(record.wait_ms or 0 for record in timed)
-    spent = {stage: [ms for r in timed if (ms := r.stages[stage]) is not None] for stage in STAGES}
-    return {stage: round(sum(times) / waited, 4) for stage, times in spent.items() if times}
+    turns = timed(records)
+    waited = sum(map(wait_of, turns))
+    spent = {stage: [ms for r in turns if (ms := r.stages[stage]) is not None] for stage in STAGES}
+    return {
+        stage: round(sum(times) / waited, 4) for stage, times in spent.items() if times and waited
+    }

@@ -6,7 +6,7 @@ from fractions import Fraction
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from otelvoice._model.record import Record
 
@@ -16,7 +16,7 @@ Interval = tuple[float | None, float | None]
 class Sample:
     """The known values of one metric."""
 
-    def __init__(self, values: Sequence[float], calls: Sequence[int], estimated: int = 0) -> None:
+    def __init__(self, values: Sequence[float], calls: ArrayLike, estimated: int = 0) -> None:
         order = np.argsort(values, kind="stable")
         self.values: NDArray[np.float64] = np.asarray(values, dtype=np.float64)[order]
         self._calls = np.unique(np.asarray(calls, dtype=np.int64)[order], return_inverse=True)[1]
@@ -24,6 +24,10 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def calls(self) -> int:
+        return int(self._calls.max(initial=-1)) + 1
 
     def mean(self) -> float | None:
         return round(float(self.values.mean()), 3) if len(self) else None
@@ -76,15 +80,18 @@ class Sample:
 def sample_of(records: Sequence[Record], metric: str) -> Sample:
     """Over the answered turns, except for `waited_ms`, which only unanswered ones have."""
     status = "no_reply" if metric == "waited_ms" else "answered"
-    values, calls, estimated = [], [], 0
-    call_numbers: dict[str, int] = {}
-    for position, record in enumerate(records):
-        if record.status == status and (value := record.metric(metric)) is not None:
-            values.append(value)
-            call = record.conversation_id
-            calls.append(position if call is None else call_numbers.setdefault(call, position))
-            estimated += record.is_estimate(metric)
-    return Sample(values, calls, estimated)
+    known = [r for r in records if r.status == status and r.metric(metric) is not None]
+    estimated = sum(record.is_estimate(metric) for record in known if record.inferred)
+    return Sample(
+        [record.metric(metric) or 0.0 for record in known], call_numbers(known), estimated
+    )
+
+
+def call_numbers(records: Sequence[Record]) -> NDArray[np.int64]:
+    """From 0, for each conversation. A turn that names none is a call of its own."""
+    numbers: dict[str | int, int] = {}
+    calls = (record.conversation_id or position for position, record in enumerate(records))
+    return np.array([numbers.setdefault(call, len(numbers)) for call in calls], dtype=np.int64)
 
 
 def _binomial_ranks(size: int, share: float, confidence: float) -> tuple[int, int]:

@@ -2,28 +2,42 @@
 
 import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TextIO
 
+from otelvoice._model.encoding import printable
+
 Tone = Literal["bold", "dim", "good", "bad", "warn", "accent"]
 _CODES = {"bold": "1", "dim": "2", "good": "32", "bad": "1;31", "warn": "33", "accent": "36"}
-_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 
 Cell = str | tuple[str, Tone]
-
-
-def printable(text: str) -> str:
-    """Control characters, which could redraw the terminal, are spelt out."""
-    if text.isprintable():
-        return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
 
 
 def milliseconds(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.1f}" if 0 < abs(value) < 9.95 else f"{value:,.0f}"
+    if abs(value) < 0.05:
+        return "0"
+    return f"{value:.1f}" if abs(value) < 9.95 else f"{value:,.0f}"
+
+
+def signed(value: float | None) -> str:
+    return ("+" if value and value >= 0.05 else "") + milliseconds(value)
+
+
+def interval_text(
+    interval: tuple[float | None, float | None], spell: Callable[[float | None], str] = milliseconds
+) -> str:
+    return " to ".join("?" if end is None else spell(end) for end in interval)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def text_of(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else cell[0]
 
 
 @dataclass(frozen=True)

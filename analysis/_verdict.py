@@ -19,6 +19,7 @@ class LimitVerdict:
     over_ms: float  # 0 when within
     n: int
     estimated: int  # how many of the `n` values are estimates
+    within: bool | None  # None: too few turns to tell at the confidence asked for
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,24 @@ class RateVerdict:
 
 @dataclass(frozen=True)
 class Verdict:
-    within: bool
+    within: bool | None
     limits: list[LimitVerdict]
     rates: list[RateVerdict]
+    skipped: list[Limit]
+    confidence: float | None
 
 
-def judge(records: Sequence[Record], budget: Budget) -> Verdict:
+def judge(records: Sequence[Record], budget: Budget, confidence: float | None = None) -> Verdict:
     """Raises `UserError` for a limit on something that no turn measured."""
+    if confidence is not None and not 0.5 < confidence < 1:
+        raise UserError(
+            f"the confidence must lie between 0.5 and 1, as 0.95 does, not {confidence:g}"
+        )
+    skipped = [
+        limit
+        for limit in budget.limits
+        if budget.is_preset and limit.metric != "wait_ms" and not sample_of(records, limit.metric)
+    ]
     counts = Counter(record.status for record in records)
     # Greetings and turns that the user talked past were never owed an answer.
     owed = counts["answered"] + counts["no_reply"]
@@ -47,14 +59,19 @@ def judge(records: Sequence[Record], budget: Budget) -> Verdict:
         _judge_rate(budget, "incomplete", counts["incomplete"], owed + counts["incomplete"]),
     ]
     if counts["answered"]:
-        limits = [_judge_limit(records, limit) for limit in budget.limits]
+        limits = [
+            _judge_limit(records, limit, confidence)
+            for limit in budget.limits
+            if limit not in skipped
+        ]
     elif counts["no_reply"] and rates[0].over:
         limits = []
     else:
         found = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         raise UserError(f"no turn was answered ({found}), so the budget cannot be checked")
-    within = not any(limit.over_ms for limit in limits) and not any(rate.over for rate in rates)
-    return Verdict(within, limits, rates)
+    outcomes = [limit.within for limit in limits] + [not rate.over for rate in rates]
+    within = False if False in outcomes else None if None in outcomes else True
+    return Verdict(within, limits, rates, skipped, confidence)
 
 
 def _judge_rate(budget: Budget, status: str, count: int, out_of: int) -> RateVerdict:
@@ -62,7 +79,7 @@ def _judge_rate(budget: Budget, status: str, count: int, out_of: int) -> RateVer
     return RateVerdict(status, limit, count, out_of, over=out_of > 0 and count / out_of > limit)
 
 
-def _judge_limit(records: Sequence[Record], limit: Limit) -> LimitVerdict:
+def _judge_limit(records: Sequence[Record], limit: Limit, confidence: float | None) -> LimitVerdict:
     sample = sample_of(records, limit.metric)
     measured = sample.percentile(limit.percent)
     if measured is None:
@@ -71,6 +88,14 @@ def _judge_limit(records: Sequence[Record], limit: Limit) -> LimitVerdict:
             f"the budget limits {limit.metric}, which these turns never measured. They have {known}"
         )
     over = max(round(measured - limit.ms, 3), 0.0)
+    within: bool | None = not over
+    if confidence is not None:  # each claim is one-sided
+        low, high = sample.interval(limit.percent, 2 * confidence - 1)
+        surely_over, surely_within = (
+            low is not None and low > limit.ms,
+            high is not None and high <= limit.ms,
+        )
+        within = False if surely_over else True if surely_within else None
     return LimitVerdict(
-        limit.metric, limit.percent, limit.ms, measured, over, len(sample), sample.estimated
+        limit.metric, limit.percent, limit.ms, measured, over, len(sample), sample.estimated, within
     )

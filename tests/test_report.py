@@ -99,7 +99,7 @@ def test_the_terminal_report_fits_a_screen_and_is_plain_when_piped(cli, turns, b
     assert result.out.isascii()
     assert "\x1b" not in result.out
     assert max(map(len, result.out.splitlines())) <= 80
-    assert len(lines) <= 24
+    assert len(lines) <= 32
     assert {
         "Wait p50 1,400 ms p95 1,900 ms p99 1,900 ms",
         "llm_first_token 10 500 1,000 1,000 38% ########",

@@ -14,6 +14,9 @@ from otelvoice._model.record import STAGES, Record
 from otelvoice.analysis._readers.records import is_record, parse_record
 from otelvoice.analysis._readers.source import MAX_DOCUMENT_BYTES, Source, decode_text
 
+TIME_COLUMN = "time_utc"  # for people; it repeats `speech_end_unix_ms`
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")  # written behind an apostrophe
+
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 _NESTED = ("at", "stages", "path", "attributes")
@@ -115,7 +118,9 @@ def _fields(cells: dict[str, str], decimal: str) -> dict[str, Any]:
         if dot and group in _NESTED:
             if value is not None:
                 fields[group] = {**(fields.get(group) or {}), key: value}
-        elif column and (value is not None or column in Record.__struct_fields__):
+        elif column not in ("", TIME_COLUMN) and (
+            value is not None or column in Record.__struct_fields__
+        ):
             fields[column] = value
     return fields
 
@@ -131,7 +136,8 @@ def _value(column: str, cell: str, decimal: str) -> Any:
             raise ValueError(f"{column} is {cell!r}, not a number of milliseconds") from None
     if cell and column in chain(_NESTED, _LISTS):
         return _structure(cell)
-    return cell or None
+    is_guarded = cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS)
+    return cell[is_guarded:] or None
 
 
 def _structure(cell: str) -> Any:

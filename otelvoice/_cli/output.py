@@ -1,6 +1,6 @@
 import sys
 
-from otelvoice.analysis._table import printable
+from otelvoice._model.encoding import printable
 
 
 def say(message: str) -> None:

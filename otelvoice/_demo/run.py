@@ -30,10 +30,9 @@ def run_demo(out: Path, llm_url: str | None, llm_model: str | None, say: Say, st
     """Write the demo's files to `out`, and return the summary."""
     say("loading the models")
     llm: LanguageModel = RemoteModel(llm_url, llm_model) if llm_url else LocalModel()
-    knowledge = KnowledgeBase(MiniLMEmbedder(), shop_paragraphs())
-    agent = Agent(SphinxRecogniser(), knowledge, llm, PiperSynthesiser(_AGENT_VOICE))
+    agent = load_agent(llm)
     say("recording the queries, and warming up")
-    queries = write_queries(out / "queries", PiperSynthesiser(_CALLER_VOICE))
+    queries = record_queries(out)
     harness = Harness(agent, SileroDetector(), queries, out / "replies")
 
     if (out / "spans.jsonl").exists():
@@ -54,6 +53,15 @@ def run_demo(out: Path, llm_url: str | None, llm_model: str | None, say: Say, st
     turns = _exported_turns(out, span_ids, say)
     results = write_results(out, turns, list(harness.endpoints.values()), measure_memory(llm_url))
     return render_summary(results, list(harness.retrieved_right.values()), out, style)
+
+
+def load_agent(llm: LanguageModel) -> Agent:
+    knowledge = KnowledgeBase(MiniLMEmbedder(), shop_paragraphs())
+    return Agent(SphinxRecogniser(), knowledge, llm, PiperSynthesiser(_AGENT_VOICE))
+
+
+def record_queries(out: Path) -> list[Query]:
+    return write_queries(out / "queries", PiperSynthesiser(_CALLER_VOICE))
 
 
 def _schedule(queries: list[Query]) -> Iterator[tuple[Query, Mode]]:

@@ -1,8 +1,11 @@
 import json
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+
+_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 
 
 def _fall_back(value: object) -> object:
@@ -19,3 +22,10 @@ def encode_json(value: Any) -> bytes:
     except UnicodeEncodeError:  # a lone surrogate, as in a file name that was not UTF-8
         plain = msgspec.to_builtins(value, enc_hook=_fall_back)
         return json.dumps(plain, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def printable(text: str) -> str:
+    """Control characters, which could redraw the terminal, are spelt out."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)

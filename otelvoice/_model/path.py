@@ -7,7 +7,7 @@ from otelvoice._model.answer import Answer
 from otelvoice._model.turn import NS_PER_MS, Work, to_ms
 
 # Callbacks often start the next stage just before they end the last.
-_HANDOVER = 2 * NS_PER_MS
+HANDOVER = 2 * NS_PER_MS
 # What starts this soon after other work ended had waited for it, not for a stream that ran on.
 _REACTION = 10 * NS_PER_MS
 
@@ -76,19 +76,19 @@ class _Walk:
         found = max(
             (work for work in candidates if work.start < self.cursor), key=self._rank, default=None
         )
-        if found is None or self._rank(found) < self._endpoint <= self.cursor + _HANDOVER:
+        if found is None or self._rank(found) < self._endpoint <= self.cursor + HANDOVER:
             return None
         return found
 
     def _last_ended(self) -> Work | None:
-        limit = self.cursor + _HANDOVER
+        limit = self.cursor + HANDOVER
         del self._ended[bisect_right(self._ended, limit, key=lambda work: work.end or 0) :]
         while self._ended and self._ended[-1].start >= self.cursor:
             self._ended.pop()
         return self._ended[-1] if self._ended else None
 
     def _is_streaming(self, work: Work) -> bool:
-        return work.first_output is not None and work.first_output <= self.cursor + _HANDOVER
+        return work.first_output is not None and work.first_output <= self.cursor + HANDOVER
 
     def _delivered(self, work: Work) -> int:
         text = self._answer.time("first_text")
@@ -99,7 +99,7 @@ class _Walk:
     def _rank(self, work: Work) -> int:
         """A stream that merely runs on yields to work that ended just now."""
         delivered = self._delivered(work)
-        runs_on = work.end is None or work.end > self.cursor + _HANDOVER
+        runs_on = work.end is None or work.end > self.cursor + HANDOVER
         is_guess = delivered == self.cursor and delivered != self._answer.time("first_text")
         return delivered - _REACTION if runs_on and is_guess else delivered
 

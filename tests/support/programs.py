@@ -115,10 +115,14 @@ def http_server(respond):
         server.shutdown()
 
 
+def chromium():
+    return require(os.environ.get("CHROMIUM") or shutil.which("chromium"), "chromium")
+
+
 def query_perfetto(trace, sql):
     """Rows from Perfetto's own importer, which must have reported no error."""
     tool = shared("tools/perfetto_slices.py")
-    require(os.environ.get("CHROMIUM") or shutil.which("chromium"), "chromium")
+    chromium()
     require(find_spec("viztracer") and find_spec("playwright"), "viztracer or playwright")
     code = "import sys, perfetto_slices as p; p.SLICES = sys.argv[2]; p.main(sys.argv[1])"
     result = subprocess.run(

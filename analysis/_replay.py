@@ -1,0 +1,198 @@
+"""One turn, played again with some of its work made shorter or longer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from otelvoice._model.answer import find_answer
+from otelvoice._model.build import build_record
+from otelvoice._model.path import HANDOVER
+from otelvoice._model.record import SINCE_ENDPOINT, STAGE_OF_INSTANT, STAGES, Record
+from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Work
+
+MOST_WORK = 500  # a turn with more is taken as a chain: the replay is quadratic
+KIND_OF_STAGE = {
+    "llm_first_token": "llm",
+    "first_audio_after_token": "tts",
+    "unattributed": "untraced",
+}
+_STAGE_OF_KIND = {kind: stage for stage, kind in KIND_OF_STAGE.items()} | {
+    "tool": "llm_first_token",
+    "text_buffer": "first_audio_after_token",
+}
+_ORDER = {"asr_final": 1, "retrieve": 2, "llm": 3, "tool": 3, "tts": 4}
+_TOTALS = {"endpoint_ms": "endpoint", "e2e_ms": "first_audio", "heard_ms": "playback_start"}
+
+
+@dataclass(frozen=True)
+class Changes:
+    scale: Mapping[str, float] = field(default_factory=dict)
+    cut_ms: Mapping[str, float] = field(default_factory=dict)
+
+    def of(self, kind: str, ms: float) -> float:
+        return max(ms * self.scale.get(kind, 1) - self.cut_ms.get(kind, 0), 0)
+
+
+def can_replay(record: Record, facts: TurnFacts | None) -> bool:
+    return (
+        facts is not None and record.speech_end_unix_ms is not None and len(facts.work) <= MOST_WORK
+    )
+
+
+def predict(record: Record, facts: TurnFacts | None, changes: Changes) -> Record:
+    if record.status != "answered" or record.wait_ms is None:
+        return record
+    if facts and can_replay(record, facts):
+        predicted = build_record(_Replay(facts, record, changes).run())
+        if predicted.status == "answered":
+            predicted.framework_wait_ms = None
+            return predicted
+    return _as_chain(record, changes)
+
+
+@dataclass(frozen=True)
+class _Output:
+    was: int
+    now: int
+    index: int | None  # of its work; None if all that follows must wait for it
+    kind: str = "endpoint"
+
+
+class _Replay:
+    """Each step starts once all that it had waited for is done, and after the same idle time."""
+
+    def __init__(self, facts: TurnFacts, record: Record, changes: Changes) -> None:
+        self._facts, self._changes = facts, changes
+        self._answer = find_answer(facts)
+        self._speech_end = self._answer.time("speech_end") or 0
+        self._endpoint = self._answer.time("endpoint") or self._speech_end
+        self._buffering = round((record.path or {}).get("text_buffer", 0) * NS_PER_MS)
+        self._outputs: list[_Output] = []
+        self._marks: dict[str, int] = {"speech_end": self._speech_end}
+        self._idle_to_cut = round(changes.cut_ms.get("untraced", 0) * NS_PER_MS)
+
+    def run(self) -> TurnFacts:
+        answer = self._answer
+        if "endpoint" in answer.instants:
+            decided = self._speech_end + self._changed(
+                "endpoint", self._endpoint - self._speech_end
+            )
+            self._marks["endpoint"] = decided
+            self._outputs.append(_Output(self._endpoint, decided, None))
+        steps = sorted((w for w in answer.work if w.kind != "playback"), key=self._begins)
+        work = [self._redo(step) for step in steps]
+        for name, instant in sorted(answer.instants.items(), key=lambda item: item[1].time):
+            if name not in self._marks:
+                self._marks[name] = self._redo_instant(name, instant.time)
+        marks = {n: Instant(self._marks[n], was.estimated) for n, was in answer.instants.items()}
+        return replace(self._facts, endpoints=[], work=work, marks=marks)
+
+    def _changed(self, kind: str, duration: int) -> int:
+        return round(self._changes.of(kind, duration / NS_PER_MS) * NS_PER_MS)
+
+    def _begins(self, work: Work) -> int:
+        if work is self._answer.tts and (synthesis := self._answer.synthesis_start()):
+            return synthesis.time
+        flushed = work.kind == "asr_final" and work.start < self._endpoint < (work.end or 0)
+        return self._endpoint if flushed else work.start
+
+    def _ready(self, time: int, work: Work | None = None) -> int:
+        def is_needed(output: _Output) -> bool:
+            if work and work.after:
+                return output.index in (None, *work.after)
+            # What is later in the pipeline may have run ahead, and merely happened to be done.
+            ran_ahead = _ORDER.get(output.kind, 0) > _ORDER.get(work.kind if work else "", 9)
+            return not ran_ahead or output.was >= time - HANDOVER
+
+        needed = [out for out in self._outputs if out.was <= time + HANDOVER and is_needed(out)]
+        if not needed:
+            return time
+        idle = time - max(output.was for output in needed)
+        if idle > 0 and time > self._endpoint:
+            idle = round(idle * self._changes.scale.get("untraced", 1))
+            cut = min(idle, self._idle_to_cut)
+            idle, self._idle_to_cut = idle - cut, self._idle_to_cut - cut
+        return max(output.now for output in needed) + idle
+
+    def _redo(self, work: Work) -> Work:
+        answer, was = self._answer, self._begins(work)
+        start, end = self._ready(was, work), max(work.end or was, was)
+        name = "first_token" if work is answer.llm else "first_audio" if work is answer.tts else ""
+        first = answer.time(name) or end
+        # For the answer's LLM and TTS, the change is to the time to first output.
+        stretch = self._changed(work.kind, first - was)
+        moments = {first: start + stretch}
+        if name in answer.instants:
+            self._marks[name] = start + stretch
+        if work is answer.llm and name in answer.instants:
+            text = min(answer.time("first_text") or first + self._buffering, max(end, first))
+            if text > first:
+                moments[text] = moments[first] + self._changed("text_buffer", text - first)
+        latest = max(moments)
+        moments.setdefault(max(end, latest), moments[latest] + max(end - latest, 0))
+        early = work.first_output if not name and work.first_output and end > was else None
+        if early:
+            moments[early] = start + stretch * (early - was) // (end - was)
+        index = None if work.kind == "asr_final" else work.index
+        self._outputs += [_Output(then, now, index, work.kind) for then, now in moments.items()]
+        first_output = work.first_output and moments.get(work.first_output, start + stretch)
+        new_end = work.end and moments[max(moments)]
+        return replace(work, start=start, end=new_end, first_output=first_output, input_ready=None)
+
+    def _redo_instant(self, name: str, time: int) -> int:
+        answer = self._answer
+        audio, playing = answer.time("first_audio"), answer.time("playback_start")
+        if name == "playback_start" and audio is not None and audio <= time:
+            gates = [
+                n
+                for n in ("first_audio", "endpoint", "transcript")
+                if (answer.time(n) or time + 1) <= time
+            ]
+            released = max(answer.time(gate) or 0 for gate in gates)
+            return max(self._marks.get(gate, 0) for gate in gates) + self._changed(
+                "playback", time - released
+            )
+        if playing is not None and time >= playing and "playback_start" in self._marks:
+            return time + self._marks["playback_start"] - playing
+        if name == "filler_start":
+            return time + self._marks.get("endpoint", self._endpoint) - self._endpoint
+        exact = next((output.now for output in self._outputs if output.was == time), None)
+        return self._ready(time) if exact is None else exact
+
+
+def _as_chain(record: Record, changes: Changes) -> Record:
+    """Without spans, every part of the wait is taken to hold up the next."""
+    by_stage = {KIND_OF_STAGE.get(s, s): ms for s, ms in record.stages.items() if ms is not None}
+    path = record.path or by_stage
+    new_path = {kind: round(changes.of(kind, ms), 3) for kind, ms in path.items()}
+    stages = dict(record.stages)
+    for kind, ms in path.items():
+        change, home = new_path[kind] - ms, _STAGE_OF_KIND.get(kind, kind)
+        # Work that ran ahead is counted in the stages before its own.
+        last = STAGES.index(home) if home in STAGES else len(STAGES) - 1
+        for stage in (*STAGES[last::-1], *STAGES[last + 1 :]):
+            if (time := stages[stage]) is not None:
+                stages[stage] = round(max(time + change, 0), 3)
+                change = min(time + change, 0)
+    at, shift = {}, 0.0
+    for instant, stage in STAGE_OF_INSTANT.items():
+        shift += (stages[stage] or 0) - (record.stages[stage] or 0)
+        if instant in record.at:
+            at[instant] = round(record.at[instant] + shift, 3)
+    wait = round((record.wait_ms or 0) + sum(new_path.values()) - sum(path.values()), 3)
+    at["first_audio" if record.heard_ms is None else "playback_start"] = wait
+    predicted = replace(record, at=at, stages=stages, path=record.path and new_path)
+    for name, instant in _TOTALS.items():
+        setattr(predicted, name, at.get(instant) if getattr(record, name) is not None else None)
+    for name, instant in SINCE_ENDPOINT.items():
+        known = instant in at and "endpoint" in at
+        setattr(predicted, name, round(at[instant] - at["endpoint"], 3) if known else None)
+    for name, kind in (("llm_ttft_ms", "llm"), ("tts_ttfa_ms", "tts"), ("tool_ms", "tool")):
+        if (time := getattr(record, name)) is not None:
+            setattr(predicted, name, round(changes.of(kind, time), 3))
+    predicted.llm_done_ms = predicted.tts_done_ms = predicted.framework_wait_ms = None
+    predicted.perceived_ms = record.perceived_ms and min(record.perceived_ms, wait)
+    if record.perceived_ms == record.heard_ms:
+        predicted.perceived_ms = predicted.heard_ms
+    return predicted

@@ -1,0 +1,98 @@
+"""The arguments of every command. `run` names the function, in this package, that does the work."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from otelvoice._model.errors import UserError
+from otelvoice._model.version import VERSION
+
+_TRACES = "files and folders of spans or turn records; - for standard input"
+_BUDGET = "a TOML budget, or the preset sub-second or call-centre"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # No abbreviations: a later flag would break the scripts that used them.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message} (see `{self.prog} --help`)")
+
+    def flag(self, name: str, help: str) -> None:
+        self.add_argument(name, action="store_true", help=help)
+
+    def file(self, name: str, help: str, **options: Any) -> None:
+        self.add_argument(*name.split(), type=Path, help=help, **{"metavar": "FILE", **options})
+
+    def repeated(self, name: str, metavar: str, help: str) -> None:
+        self.add_argument(name, action="append", default=[], metavar=metavar, help=help)
+
+    def reads_traces(self, *, positional: bool = True) -> None:
+        if positional:
+            self.add_argument("traces", nargs="+", metavar="TRACES", help=_TRACES)
+        self.repeated("--where", "KEY=VALUE", "only the turns with this label")
+        self.add_argument("--since", metavar="TIME", help="such as 2026-03-01T09:30 (UTC), or 2h")
+        self.add_argument("--until", metavar="TIME", help="only the turns before this")
+        self.file("--map", "TOML that describes your own app's spans")
+
+    def makes_report(self) -> None:
+        self.reads_traces()
+        self.repeated("--by", "ATTR", "group by a label")
+        self.file("--budget", _BUDGET)
+        self.flag("--json", "print every figure as JSON")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="otelvoice", description="How long a voice agent's callers waited, and why.")
+    top.add_argument("--version", action="version", version=f"otelvoice {VERSION}")
+    commands = top.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, summary: str) -> _Parser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=f"{module}:{name}")
+        return sub
+
+    report = command("report", "analyse", "the wait, its stages, and why it is slow")
+    report.makes_report()
+    report.file("--html", "also write a page that needs no network")
+
+    check = command("check", "analyse", "exit 0 if within a budget, 1 if over")
+    check.reads_traces()
+    check.file("--budget", _BUDGET, required=True)
+    check.add_argument("--confidence", type=float, help="such as 0.95: exit 3 if it cannot tell")
+    check.file("--junit", "also write JUnit XML")
+    check.flag("--markdown", "print Markdown, as for a pull request")
+
+    compare = command("compare", "analyse", "whether B is faster than A; exit 1 if slower")
+    compare.add_argument("a", metavar="A", help="the file or folder from before the change")
+    compare.add_argument("b", metavar="B", help="the one from after it")
+    compare.reads_traces(positional=False)
+    compare.repeated("--pair-by", "ATTR", "match turns that have the same label, such as id")
+    compare.flag("--json", "print every figure as JSON")
+    compare.file("--html", "also write a page that needs no network")
+
+    whatif = command("whatif", "analyse", "what a change would buy; by default, halving each stage")
+    whatif.makes_report()
+    whatif.repeated("--cut", "KIND=MS", "shorten this work; a negative number lengthens it")
+    whatif.repeated("--scale", "KIND=FACTOR", "multiply the time of this work")
+    whatif.repeated("--cache", "NAME=HIT_RATE,LOOKUP_MS", "weigh a text or an audio cache")
+
+    records = command("records", "analyse", "turn records as JSON lines, in time order")
+    records.reads_traces()
+    records.flag("--csv", "print a table for a spreadsheet")
+
+    perfetto = command("perfetto", "analyse", "a trace to open in Perfetto")
+    perfetto.reads_traces()
+    perfetto.file("-o --out", "where to write it (default: standard output)")
+
+    run = command("run", "run", "trace an unchanged Pipecat or LiveKit app")
+    run.file("--out", "folder for the spans", metavar="DIR", required=True)
+    run.flag("--transcripts", "also record what was said")
+    run.add_argument("app", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="the app to run")
+
+    demo = command("demo", "demo", "trace a small voice agent with real models")
+    demo.file("--out", "folder for the results", metavar="DIR", required=True)
+    demo.add_argument("--llm-url", metavar="URL", help="an OpenAI-compatible server to use")
+    demo.add_argument("--llm-model", metavar="NAME", help="the model to ask that server for")
+    return top
