@@ -41,12 +41,11 @@ class Sample:
             return None, None
         size = self._effective_size(percent, confidence)
         low, high = _binomial_ranks(size, percent / 100, confidence)
-        scale = len(self) / size
+        # The k-th of `size` values stands, on average, at k / (size + 1) of the distribution.
+        scale = (len(self) + 1) / (size + 1)
         return (
-            float(self.values[math.floor((low - 1) * scale)]) if low >= 1 else None,
-            float(self.values[min(math.ceil(high * scale), len(self)) - 1])
-            if high <= size
-            else None,
+            float(self.values[round(low * scale) - 1]) if low >= 1 else None,
+            float(self.values[round(high * scale) - 1]) if high <= size else None,
         )
 
     def _rank(self, percent: float) -> int:
@@ -60,8 +59,8 @@ class Sample:
         if calls in (1, len(self)):
             return len(self)  # one call says nothing of how calls differ: see docs/reports.md
         # Few turns lie in a far tail, so how they cluster is also judged nearer the middle.
-        inward = 50 + (percent - 50) * 0.7
-        effect = max(1.0, self._design_effect(percent, sizes), self._design_effect(inward, sizes))
+        own, inward = (self._design_effect(50 + (percent - 50) * k, sizes) for k in (1, 0.85))
+        effect = max(1.0, own, (own + inward) / 2)
         z = NormalDist().inv_cdf((1 + confidence) / 2)
         widening = (1 + (z * z + 1) / (4 * (calls - 1))) ** 2  # Student's t over z, squared
         return max(round(len(self) / (effect * widening)), calls)
