@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 import otelvoice
+from otelvoice.analysis._readers.records import parse_record
 
 from support import random_turns
 from support.app import EPOCH_MS, plain_turn, records_of, work
@@ -316,6 +317,7 @@ def test_any_turn_adds_up_whatever_the_order_of_its_spans(app, clock, script):
     spans = app.spans * 2
     random.Random(len(script)).shuffle(spans)
     assert records_of(spans) == [live]
+    assert parse_record(live).to_dict() == live
     if live["status"] == "answered":
         wait = live["heard_ms"] or live["e2e_ms"]
         for parts in (live["stages"], live["path"]):

@@ -1,5 +1,7 @@
 """OTLP JSON, with the departures from its specification that are common in users' files."""
 
+from __future__ import annotations
+
 import base64
 import re
 from collections.abc import Iterator
@@ -15,11 +17,11 @@ class _Message(Struct, rename="camel", gc=False):
 
 
 class _Array(_Message):
-    values: list["_Value"] = []
+    values: list[_Value] = []
 
 
 class _KeyValues(_Message):
-    values: list["_KeyValue"] = []
+    values: list[_KeyValue] = []
 
 
 class _Value(_Message):
