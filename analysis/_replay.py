@@ -9,7 +9,7 @@ from otelvoice._model.answer import find_answer
 from otelvoice._model.build import build_record
 from otelvoice._model.path import HANDOVER
 from otelvoice._model.record import SINCE_ENDPOINT, STAGE_OF_INSTANT, STAGES, Record
-from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Work
+from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Work, to_ms
 
 MOST_WORK = 500  # a turn with more is taken as a chain: the replay is quadratic
 KIND_OF_STAGE = {
@@ -49,6 +49,15 @@ def predict(record: Record, facts: TurnFacts | None, changes: Changes) -> Record
             predicted.framework_wait_ms = None
             return predicted
     return _as_chain(record, changes)
+
+
+def predict_wait(record: Record, facts: TurnFacts | None, changes: Changes) -> float:
+    """The wait of `predict`, for an answered turn, without the cost of a whole record."""
+    if not (facts and can_replay(record, facts)):
+        return _as_chain(record, changes).wait_ms or 0.0
+    marks = _Replay(facts, record, changes).run().marks
+    sound = marks["first_audio" if record.heard_ms is None else "playback_start"]
+    return to_ms(sound.time - marks["speech_end"].time)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import time
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
@@ -21,10 +22,13 @@ _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 
 
 def label(record: Record, key: str) -> str | None:
-    if key not in record.attributes:
-        key = _ALIASES.get(key, key)
-    value = record.attributes.get(key, getattr(record, key) if key in _FIELDS else None)
-    return None if value is None else _spell(value)
+    """`key` is matched exactly or, failing that, in any letter case."""
+    value = record.attributes.get(key)
+    if value is None:
+        key = _ALIASES.get(key.lower(), key.lower())
+        others = (value for name, value in record.attributes.items() if name.lower() == key)
+        value = next(others, getattr(record, key) if key in _FIELDS else None)
+    return None if value is None else unicodedata.normalize("NFC", _spell(value))
 
 
 def select(
@@ -69,7 +73,7 @@ def _matching(records: Sequence[Record], conditions: Sequence[str]) -> list[Reco
         key, equals, value = condition.partition("=")
         if not (key.strip() and equals):
             raise UserError(f"--where takes KEY=VALUE, not {condition!r}")
-        wanted[key.strip()].add(value)
+        wanted[key.strip()].add(unicodedata.normalize("NFC", value))
     selected = list(records)
     for key, values in wanted.items():
         _require_key(records, key)

@@ -8,11 +8,12 @@ import numpy as np
 
 from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
+from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._budget import Budget
 from otelvoice.analysis._insights import timed, wait_of
-from otelvoice.analysis._replay import KIND_OF_STAGE, Changes, can_replay, predict
+from otelvoice.analysis._replay import KIND_OF_STAGE, Changes, can_replay, predict, predict_wait
 from otelvoice.analysis._report import Report, build_report
-from otelvoice.analysis._statistics import sample_of
+from otelvoice.analysis._statistics import Sample, sample_of
 from otelvoice.analysis._toml import suggest
 from otelvoice.analysis._traces import Turn
 
@@ -108,19 +109,20 @@ def _checked(given: Mapping[str, float], kinds: list[str], least: float) -> dict
     return checked
 
 
-def _predicted(turns: Sequence[Turn], changes: Changes) -> list[Record]:
-    return [predict(record, facts, changes) for record, facts in turns]
-
-
 def _rank(turns: Sequence[Turn], kinds: list[str]) -> list[Gain]:
-    def percentiles(records: list[Record]) -> list[float]:
-        sample = sample_of(records, "wait_ms")
+    def percentiles(waits: list[float]) -> list[float]:
+        sample = Sample(waits, np.arange(len(waits)))
         return [sample.percentile(percent) or 0 for percent in (50, 95)]
 
-    before = percentiles([record for record, _ in turns])
+    def halved(record: Record, facts: TurnFacts | None, kind: str) -> float:
+        if record.path and kind not in record.path:  # off the path, less of it buys nothing
+            return wait_of(record)
+        return predict_wait(record, facts, Changes(scale={kind: 0.5}))
+
+    before = percentiles([wait_of(record) for record, _ in turns])
     gains = []
     for kind in kinds:
-        after = percentiles(_predicted(turns, Changes(scale={kind: 0.5})))
+        after = percentiles([halved(record, facts, kind) for record, facts in turns])
         gains.append(Gain(kind, round(after[0] - before[0], 3), round(after[1] - before[1], 3)))
     return sorted(gains, key=lambda gain: (gain.p95_change_ms, gain.p50_change_ms))
 

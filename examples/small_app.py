@@ -46,9 +46,9 @@ def enqueue(audio, on_start):
     threading.Timer(0.04, on_start).start()
 
 
-def answer(call_id, silence_ms):
+def answer(call_id, number, silence_ms):
     """The app calls this when its VAD has heard `silence_ms` of silence."""
-    with otelvoice.turn(conversation=call_id, language="en") as turn:
+    with otelvoice.turn(f"q{number}", conversation=call_id, language="en") as turn:
         turn.endpoint(silence_ms=silence_ms)
         with turn.stage("asr_final"):
             question = finish_transcript()
@@ -61,6 +61,6 @@ def answer(call_id, silence_ms):
 
 if __name__ == "__main__":
     otelvoice.configure("run", service="small-app")
-    for _ in range(5):
+    for number in range(1, 6):
         time.sleep(0.5)
-        answer("call-1", silence_ms=500)
+        answer("call-1", number, silence_ms=500)

@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otelvoice._model.losses import count_dropped, warn_once
 from otelvoice._model.process import on_fork
+from otelvoice.exporters._files import ROTATE_BYTES, append_lines
 
 DEFAULT_FOLDER = "otelvoice-run"
 _TICK_S = 0.25
@@ -115,6 +116,19 @@ class FileExporter(SpanExporter, ABC):
                 if not self._has_work():
                     self._ticking = False
                     return
+
+
+class LinesExporter(FileExporter):
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, rotate_bytes: int = ROTATE_BYTES
+    ) -> None:
+        super().__init__(path)
+        self._rotate_bytes = rotate_bytes
+
+    def _append(self, lines: bytes, what: str, count: int) -> bool:
+        return self._attempt(
+            lambda: append_lines(self._path, lines, self._rotate_bytes), what, count
+        )
 
 
 _exporters: weakref.WeakSet[FileExporter] = weakref.WeakSet()

@@ -2,7 +2,6 @@
 
 import base64
 import math
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,8 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext
 
 from otelvoice._model.encoding import encode_json
-from otelvoice.exporters._base import FileExporter, Urgency
-from otelvoice.exporters._files import ROTATE_BYTES, append_lines
+from otelvoice.exporters._base import LinesExporter, Urgency
 
 _SPANS_A_LINE = 128  # a torn line costs no more than this
 _KNOWS_IF_REMOTE, _IS_REMOTE = 0x100, 0x200
@@ -19,16 +17,10 @@ _KNOWS_IF_REMOTE, _IS_REMOTE = 0x100, 0x200
 Json = dict[str, Any]
 
 
-class OTLPJsonLinesExporter(FileExporter):
+class OTLPJsonLinesExporter(LinesExporter):
     """Appends every span to `path`, which is renamed and begun anew at `rotate_bytes`."""
 
     file_name = "spans.jsonl"
-
-    def __init__(
-        self, path: str | os.PathLike[str] | None = None, *, rotate_bytes: int = ROTATE_BYTES
-    ) -> None:
-        super().__init__(path)
-        self._rotate_bytes = rotate_bytes
 
     def _reset(self) -> None:
         pass
@@ -39,10 +31,7 @@ class OTLPJsonLinesExporter(FileExporter):
         return all(written)
 
     def _write_line(self, spans: list[ReadableSpan]) -> bool:
-        line = encode_json(_request(spans)) + b"\n"
-        return self._attempt(
-            lambda: append_lines(self._path, line, self._rotate_bytes), "spans", len(spans)
-        )
+        return self._append(encode_json(_request(spans)) + b"\n", "spans", len(spans))
 
 
 def _request(spans: Sequence[ReadableSpan]) -> Json:

@@ -1,11 +1,8 @@
-import os
-
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import LiveRecords
 from otelvoice._model.encoding import encode_json
-from otelvoice.exporters._base import FileExporter, Urgency
-from otelvoice.exporters._files import ROTATE_BYTES, append_lines
+from otelvoice.exporters._base import LinesExporter, Urgency
 from otelvoice.exporters._sdk import from_sdk
 
 _DELAYS: dict[Urgency, dict[str, float]] = {
@@ -15,19 +12,13 @@ _DELAYS: dict[Urgency, dict[str, float]] = {
 }
 
 
-class TurnRecordExporter(FileExporter):
+class TurnRecordExporter(LinesExporter):
     """Appends a record to `path` for each turn, once its spans have stopped coming.
 
     A span that comes later still adds a revised line for the same turn, and the last line counts.
     """
 
     file_name = "turns.jsonl"
-
-    def __init__(
-        self, path: str | os.PathLike[str] | None = None, *, rotate_bytes: int = ROTATE_BYTES
-    ) -> None:
-        super().__init__(path)
-        self._rotate_bytes = rotate_bytes
 
     def _reset(self) -> None:
         self._live = LiveRecords()
@@ -44,6 +35,4 @@ class TurnRecordExporter(FileExporter):
             return True
         self._file_exists = True
         lines = b"".join(encode_json(record) + b"\n" for record in records)
-        return self._attempt(
-            lambda: append_lines(self._path, lines, self._rotate_bytes), "records", len(records)
-        )
+        return self._append(lines, "records", len(records))

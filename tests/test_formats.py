@@ -139,6 +139,12 @@ def test_ambiguous_csv_is_refused(tmp_path, cli, text, message):
     assert message in cli.error("report", tmp_path / "turns.csv")
 
 
+def test_a_total_row_is_no_turn_and_a_label_is_found_in_any_case(tmp_path, cli):
+    (tmp_path / "turns.csv").write_text("id,e2e_ms,CITY\na,900,x\nb,100,x\nTotal,1000,\n")
+    (group,) = cli.report(tmp_path, "--by", "city")["groups"]
+    assert (group["by"], group["turns"]["total"]) == ({"city": "x"}, 2)
+
+
 def test_a_bad_row_costs_only_itself(tmp_path, cli):
     (tmp_path / "turns.csv").write_text("id,e2e_ms,city\na,900,x\nb,fast,x\nc,9,50,x\nd,9")
     result = cli("records", tmp_path / "turns.csv")

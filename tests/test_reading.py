@@ -137,6 +137,13 @@ def test_refusals_name_the_cause(tmp_path, cli, content, message):
     assert message in cli.error("report", tmp_path / "file")
 
 
+@pytest.mark.parametrize("odd", [{"at": {"x": float("inf")}}, {"speech_end_unix_ms": 1e308}])
+def test_a_number_too_large_to_draw(tmp_path, cli, odd):
+    path = write_lines(tmp_path / "bare", [{"id": "a", "e2e_ms": 900} | odd])
+    assert [(r["status"], r["e2e_ms"]) for r in cli.records(path)] == [("incomplete", None)]
+    assert cli("perfetto", path).code == 0
+
+
 def test_a_missing_file_and_an_oversized_line(tmp_path, cli, monkeypatch):
     assert "No such file" in cli.error("report", tmp_path / "absent")
     monkeypatch.setattr(source, "MAX_DOCUMENT_BYTES", 100)

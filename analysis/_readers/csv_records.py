@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -23,6 +24,7 @@ _NESTED = ("at", "stages", "path", "attributes")
 _LISTS = ("problems", "inferred", "notes")
 _UNKNOWN = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 _SPACES_AND_UNIT = re.compile(r"[\s']|ms$", re.IGNORECASE)
+_SUMMARY_ROW = re.compile(r"((grand |sub)?totals?|sum|average|mean|median):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -53,7 +55,7 @@ def read_csv(source: Source, header_index: int, delimiter: str) -> Iterator[Reco
         raise UserError(f"{source.name}: it has two columns named {twice!r}")
     rows = [(line, row) for line, row in rows if "".join(row).strip() and row != header[1]]
     numbers = [
-        (line, _SPACES_AND_UNIT.sub("", cell))
+        (line, _bare_number(cell))
         for line, row in rows
         for column, cell in zip(columns, row, strict=False)
         if _is_number(column)
@@ -64,7 +66,10 @@ def read_csv(source: Source, header_index: int, delimiter: str) -> Iterator[Reco
         try:
             if len(row) < width or "".join(row[len(columns) :]).strip():
                 raise ValueError(f"it has {len(row)} cells, and the header has {len(columns)}")
-            yield parse_record(_fields(dict(zip(columns, row, strict=False)), decimal))
+            cells = dict(zip(columns, row, strict=False))
+            if _SUMMARY_ROW.fullmatch(cells.get("id", "").strip() or row[0].strip()):
+                raise ValueError("it sums up the other rows")
+            yield parse_record(_fields(cells, decimal))
         except (ValueError, RecursionError) as error:
             source.skipped.add(line, str(error))
     source.skipped.close()
@@ -88,6 +93,11 @@ def _column(title: str) -> str:
 def _is_number(column: str) -> bool:
     is_time = column.endswith("_ms") and column in Record.__struct_fields__
     return is_time or column.startswith(("at.", "stages.", "path."))
+
+
+def _bare_number(cell: str) -> str:
+    plain = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    return _SPACES_AND_UNIT.sub("", plain)
 
 
 def _decimal_mark(numbers: list[tuple[int, str]], delimiter: str, name: str) -> str:
@@ -129,7 +139,7 @@ def _value(column: str, cell: str, decimal: str) -> Any:
     if _is_number(column):
         if cell.lower() in _UNKNOWN:
             return None
-        digits = _SPACES_AND_UNIT.sub("", cell).replace("\N{MINUS SIGN}", "-")
+        digits = _bare_number(cell)
         try:
             return float(digits.replace("," if decimal == "." else ".", "").replace(",", "."))
         except ValueError:

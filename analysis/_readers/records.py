@@ -21,6 +21,7 @@ from otelvoice._model.stages import split_wait
 _FIELDS = frozenset(Record.__struct_fields__)
 _MEASURES = frozenset((*DURATION_FIELDS, "at", "stages"))
 _TOTALS = ("e2e_ms", "heard_ms", "first_audio_ms", "playback_ms")
+_LARGEST = 2**64 / 1e6  # ms, in the 64 bits of nanoseconds that a span has
 _NEVER_NEGATIVE = ("endpoint_ms", "llm_ttft_ms", "tts_ttfa_ms", "tool_ms", "barge_in_ms", *STAGES)
 
 
@@ -39,7 +40,8 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
             labels[key] = value
     if isinstance(given.get("format"), int) and given["format"] > RECORD_FORMAT:
         raise UserError(f"a record has format {given['format']}: upgrade otelvoice to read it")
-    stated = {key: _tidy(key, value) for key, value in given.items() if value not in (None, "")}
+    tidied = {key: _tidy(key, value) for key, value in given.items()}
+    stated = {key: value for key, value in tidied.items() if value not in (None, "")}
     try:
         record = msgspec.convert(stated, Record, strict=False)
     except msgspec.ValidationError as error:
@@ -48,11 +50,29 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
         raise ValueError(f"{min(unknown)!r} is not a stage: they are {', '.join(STAGES)}")
     record.attributes = labels | record.attributes
     record.stages = dict.fromkeys(STAGES) | record.stages
-    if record.status == "answered":
+    problems = _drop_non_numbers(record)
+    if record.status == "answered" and not problems:
         _fill_in(record)
-        if problems := _problems(record, given):
-            record.status, record.problems = "incomplete", record.problems + problems
+        problems = _problems(record, given)
+    if problems:
+        record.status, record.problems = "incomplete", record.problems + problems
+        record.e2e_ms = record.heard_ms = record.perceived_ms = record.path = None
+        record.stages = dict.fromkeys(STAGES)
     return record
+
+
+def _drop_non_numbers(record: Record) -> list[str]:
+    """Infinities and the like, on which no arithmetic can be done."""
+    dropped = []
+    for field in (*DURATION_FIELDS, "start_unix_ms", "speech_end_unix_ms"):
+        if not abs(getattr(record, field) or 0) < _LARGEST:
+            setattr(record, field, None)
+            dropped.append(field)
+    for times in (record.at, record.stages, record.path or {}):
+        for name in [name for name, ms in times.items() if not abs(ms or 0) < _LARGEST]:
+            del times[name]
+            dropped.append(name)
+    return [f"{name} has an impossible value" for name in dropped[:1]]
 
 
 def _normal(key: str) -> str:
@@ -64,8 +84,8 @@ def _tidy(key: str, value: Any) -> Any:
         return str(value)
     if key == "status" and isinstance(value, str):
         return _normal(value)
-    if key in ("at", "path") and isinstance(value, dict):
-        return {name: ms for name, ms in value.items() if ms is not None}
+    if key in ("at", "path", "stages") and isinstance(value, dict):
+        return {name: ms for name, ms in value.items() if _tidy("", ms) is not None}
     if isinstance(value, float) and math.isnan(value):  # how pandas writes "unknown"
         return None
     return value
