@@ -51,7 +51,7 @@ def test_the_verdict_comes_first_and_a_turn_opens_by_keyboard(cli, tmp_path, vis
         page.keyboard.press(key)
     detail = page.locator("td.detail").inner_text()
     assert "is my order ready yet" in detail
-    assert "tool\n607 to 1,034" in detail
+    assert "tool\n608 to 1,035" in detail  # the function_tool span, from the last user_speaking
     page.get_by_role("button", name="Wait (ms)").press("Enter")
     assert column(page, 5)[:8] == waits[:8][::-1]
 
