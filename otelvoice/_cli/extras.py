@@ -36,6 +36,7 @@ def _requirement(extra: str) -> str:
         return f"'.[{extra}]' (in a clone of otelvoice)"
     url = origin["url"]
     if vcs := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # older pips demand a host
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     elif origin.get("dir_info", {}).get("editable"):
         return "-e " + shlex.quote(f"{url2pathname(urlsplit(url).path)}[{extra}]")
