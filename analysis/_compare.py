@@ -154,9 +154,10 @@ def _verdict(
         if lost_b.mean() <= lost_a.mean():
             continue
         rates = f"more turns {what} ({lost_a.mean():.1%} to {lost_b.mean():.1%})"
-        test = Unpaired(call_numbers(owed[0]), call_numbers(owed[1]))
-        if status == "no_reply" and test.centre(lost_a, lost_b).p_value <= _LOSSES:
-            return "slower", rates
+        if status == "no_reply":
+            test = Unpaired(call_numbers(owed[0]), call_numbers(owed[1]))
+            if test.centre(lost_a, lost_b).p_value <= _LOSSES:
+                return "slower", rates
         if moved:
             return "unclear", f"the answered turns are faster, but {rates}"
     if moved:

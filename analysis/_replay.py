@@ -8,7 +8,13 @@ from msgspec.structs import replace
 from otelvoice._model.answer import find_answer
 from otelvoice._model.build import build_record
 from otelvoice._model.path import HANDOVER
-from otelvoice._model.record import SINCE_ENDPOINT, STAGE_OF_INSTANT, STAGES, Record
+from otelvoice._model.record import (
+    SINCE_ENDPOINT,
+    SINCE_SPEECH_END,
+    STAGE_OF_INSTANT,
+    STAGES,
+    Record,
+)
 from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Work, to_ms
 
 MOST_WORK = 500  # a turn with more is taken as a chain: the replay is quadratic
@@ -22,7 +28,6 @@ _STAGE_OF_KIND = {kind: stage for stage, kind in KIND_OF_STAGE.items()} | {
     "text_buffer": "first_audio_after_token",
 }
 _ORDER = {"asr_final": 1, "retrieve": 2, "llm": 3, "tool": 3, "tts": 4}
-_TOTALS = {"endpoint_ms": "endpoint", "e2e_ms": "first_audio", "heard_ms": "playback_start"}
 
 
 @dataclass(frozen=True)
@@ -192,7 +197,7 @@ def _as_chain(record: Record, changes: Changes) -> Record:
     wait = round((record.wait_ms or 0) + sum(new_path.values()) - sum(path.values()), 3)
     at["first_audio" if record.heard_ms is None else "playback_start"] = wait
     predicted = replace(record, at=at, stages=stages, path=record.path and new_path)
-    for name, instant in _TOTALS.items():
+    for name, instant in SINCE_SPEECH_END.items():
         setattr(predicted, name, at.get(instant) if getattr(record, name) is not None else None)
     for name, instant in SINCE_ENDPOINT.items():
         known = instant in at and "endpoint" in at

@@ -40,6 +40,12 @@ def read_turns(
     return turns
 
 
+def read_exported(folder: Path, warn: Warn) -> list[Turn]:
+    """The turns in the span files that `configure` wrote to `folder`, rotated ones included."""
+    files = sorted(folder.glob("spans*.jsonl"))
+    return read_turns(files, warn) if files else []
+
+
 class _Reading:
     def __init__(
         self, warn: Warn, on_other_span: Callable[[Span], None] | None, mapped: Dialect | None

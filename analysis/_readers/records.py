@@ -12,6 +12,7 @@ from otelvoice._model.record import (
     LONGEST_WAIT_MS,
     RECORD_FORMAT,
     SINCE_ENDPOINT,
+    SINCE_SPEECH_END,
     STAGE_OF_INSTANT,
     STAGES,
     Record,
@@ -94,8 +95,7 @@ def _tidy(key: str, value: Any) -> Any:
 def _fill_in(record: Record) -> None:
     """Work out whichever of the instants, the totals and the stages follow from the others."""
     at = record.at
-    totals = {"endpoint_ms": "endpoint", "e2e_ms": "first_audio", "heard_ms": "playback_start"}
-    for field, instant in totals.items():
+    for field, instant in SINCE_SPEECH_END.items():
         if (value := getattr(record, field)) is not None:
             at.setdefault(instant, value)
     for field, instant in SINCE_ENDPOINT.items():
@@ -107,7 +107,7 @@ def _fill_in(record: Record) -> None:
                 at.setdefault(instant, round(at["endpoint"] + value, 3))
             elif instant in at:
                 setattr(record, field, round(at[instant] - at["endpoint"], 3))
-    for field, instant in totals.items():
+    for field, instant in SINCE_SPEECH_END.items():
         if getattr(record, field) is None:
             setattr(record, field, at.get(instant))
     if all(value is None for value in record.stages.values()):

@@ -70,11 +70,11 @@ def draw_turn(turn: TurnFacts, details: Details) -> Drawing:
     record, answer = build_record(turn), find_answer(turn)
     stages = {work.index: _stage(work) for work in turn.work}
     slices = list(stages.values())
-    speech_end = answer.time("speech_end")
+    speech_end, final = answer.time("speech_end"), turn.endpoint
     slices += [
         Slice(Track.ENDPOINT, "endpoint (withdrawn)", early.speech_end or early.time, early.time)
         for early in turn.endpoints
-        if early is not turn.endpoint
+        if early is not final
     ]
     if endpoint := answer.instants.get("endpoint"):
         name = "endpoint (estimated)" if endpoint.estimated else "endpoint"

@@ -2,7 +2,7 @@ import sys
 from argparse import Namespace
 
 from otelvoice._cli.extras import needs_extra
-from otelvoice._cli.output import say
+from otelvoice._cli.output import make_folder, say
 from otelvoice._model.errors import UserError
 from otelvoice._tracing.runtime import sdk_is_disabled
 from otelvoice.analysis._table import Style
@@ -15,9 +15,6 @@ def demo(options: Namespace) -> int:
         raise UserError("the demo measures with spans, and OTEL_SDK_DISABLED switches them off")
     with needs_extra("demo"):
         from otelvoice._demo.run import run_demo
-    try:
-        options.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"cannot make the folder {options.out}: {error.strerror}") from None
+    make_folder(options.out)
     print(run_demo(options.out, options.llm_url, options.llm_model, say, Style.of(sys.stdout)))
     return 0

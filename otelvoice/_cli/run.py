@@ -9,14 +9,14 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from otelvoice._cli.output import say
+from otelvoice._cli.output import make_folder, say
 from otelvoice._configure.session import RUN_FOLDER_VARIABLE
 from otelvoice._instrument.frameworks import child_environment
 from otelvoice._model.errors import UserError
 from otelvoice.analysis._report import build_report
 from otelvoice.analysis._table import Style
 from otelvoice.analysis._terminal import render_report
-from otelvoice.analysis._traces import read_turns
+from otelvoice.analysis._traces import read_exported
 
 _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
@@ -26,10 +26,7 @@ def run(options: Namespace) -> int:
     command = options.app[1:] if options.app[:1] == ["--"] else options.app
     if not command:
         raise UserError("give the app's command, as in: otelvoice run --out run -- python bot.py")
-    try:
-        options.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"cannot make the folder {options.out}: {error.strerror}") from None
+    make_folder(options.out)
     environment = os.environ | child_environment(os.environ)
     environment[RUN_FOLDER_VARIABLE] = os.path.abspath(options.out)
     if options.transcripts:
@@ -73,8 +70,7 @@ def _owns_the_terminal() -> bool:
 
 
 def _report(folder: Path, began_ms: float) -> None:
-    files = sorted(folder.glob("spans*.jsonl"))
-    stored = [record for record, _ in read_turns(files, say)] if files else []
+    stored = [record for record, _ in read_exported(folder, say)]
     records = [record for record in stored if (record.start_unix_ms or 0) >= began_ms]
     if not records:
         raise UserError(

@@ -19,7 +19,7 @@ from otelvoice._demo.results import COMPARED, write_results
 from otelvoice._demo.summary import render_summary
 from otelvoice._model.errors import UserError
 from otelvoice.analysis._table import Style
-from otelvoice.analysis._traces import Turn, read_turns
+from otelvoice.analysis._traces import Turn, read_exported
 
 _CALLER_VOICE, _AGENT_VOICE = "john", "ljspeech"
 
@@ -76,8 +76,7 @@ def _schedule(queries: list[Query]) -> Iterator[tuple[Query, Mode]]:
 
 
 def _exported_turns(out: Path, span_ids: list[str], say: Say) -> list[Turn]:
-    files = sorted(out.glob("spans*.jsonl"))
-    stored = read_turns(files, say) if files else []
+    stored = read_exported(out, say)
     turns = [t for t in stored if t[0].span_id in span_ids and t[0].status == "answered"]
     if len(turns) < len(span_ids):
         raise UserError(

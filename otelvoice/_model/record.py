@@ -23,7 +23,12 @@ STAGE_OF_INSTANT = {
 }
 STAGES = (*STAGE_OF_INSTANT.values(), "unattributed")
 
-# The fields that count from the endpoint decision, and the instant at which each stops.
+# The fields that count from speech end or from the endpoint, and the instant at which each stops.
+SINCE_SPEECH_END = {
+    "endpoint_ms": "endpoint",
+    "e2e_ms": "first_audio",
+    "heard_ms": "playback_start",
+}
 SINCE_ENDPOINT = {
     "asr_ms": "transcript",
     "retrieve_ms": "retrieved",
