@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import msgspec
 from typing_extensions import Unpack
@@ -34,6 +34,7 @@ class Selection(TypedDict, total=False):
     since: str | datetime
     until: str | datetime
     map: File
+    user_channel: Literal[0, 1]
 
 
 def records(traces: Traces, **selection: Unpack[Selection]) -> list[dict[str, Any]]:
@@ -99,7 +100,9 @@ def _turns(traces: Traces, selection: Selection) -> list[Turn]:
             raise UserError(f"not a turn record: {error}") from None
     else:
         mapped = load_map(Path(selection["map"])) if "map" in selection else None
-        turns = read_turns(given, _warn, mapped=mapped)
+        if (channel := selection.get("user_channel", 0)) not in (0, 1):
+            raise UserError(f"user_channel must be 0 or 1, not {channel!r}")
+        turns = read_turns(given, _warn, mapped=mapped, user_channel=channel)
     where = [f"{key}={value}" for key, value in selection.get("where", {}).items()]
     return select(turns, where, selection.get("since"), selection.get("until"))
 

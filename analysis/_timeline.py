@@ -12,10 +12,10 @@ _GAP = 500 * NS_PER_MS
 
 
 def timeline(turns: Sequence[Turn], details: Details) -> bytes:
-    return chrome_trace(_drawings(turns, details))
+    return chrome_trace(drawings_of(turns, details))
 
 
-def _drawings(turns: Sequence[Turn], details: Details) -> Iterator[Drawing]:
+def drawings_of(turns: Sequence[Turn], details: Details) -> Iterator[Drawing]:
     # Bare records have no time of day: they are laid one after another.
     next_free = round(min((r.time for r, _ in turns if r.time), default=0) * NS_PER_MS)
     for record, facts in turns:

@@ -15,6 +15,7 @@ from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._readers.formats import read
+from otelvoice.analysis._readers.recordings import IsRecording, read_recordings
 from otelvoice.analysis._readers.source import Source, UnknownFormat
 
 _NAMES_KEPT = 1_000
@@ -29,11 +30,11 @@ def read_turns(
     warn: Warn,
     on_other_span: Callable[[Span], None] | None = None,
     mapped: Dialect | None = None,
+    user_channel: int = 0,
 ) -> list[Turn]:
     """In time order. Raises `UserError` if there is no turn at all."""
-    reading = _Reading(warn, on_other_span, mapped)
-    for path in paths:
-        reading.add(Path(path))
+    reading = _Reading(warn, on_other_span, mapped, user_channel)
+    reading.add([Path(path) for path in paths])
     turns = reading.turns()
     if not turns:
         raise UserError(f"no turns in {', '.join(map(str, paths))}: {reading.what_was_found()}")
@@ -48,32 +49,59 @@ def read_exported(folder: Path, warn: Warn) -> list[Turn]:
 
 class _Reading:
     def __init__(
-        self, warn: Warn, on_other_span: Callable[[Span], None] | None, mapped: Dialect | None
+        self,
+        warn: Warn,
+        on_other_span: Callable[[Span], None] | None,
+        mapped: Dialect | None,
+        user_channel: int,
     ) -> None:
+        self._user_channel = user_channel
+        self._items_read = 0
         self._warn = warn
         self._on_other_span = on_other_span
         self._assembler = Assembler(mapped)
         self._is_mapped = mapped is not None
         self._identified: dict[tuple[str | None, str | None, int], Record] = {}
         self._bare: list[Record] = []
-        self._files_read: set[Path] = set()
+        self._files_read: dict[Path, int] = {}  # and how many items each held
         self._span_names: Counter[str] = Counter()
 
-    def add(self, path: Path) -> None:
-        if str(path) == "-" or not os.path.isdir(path):
-            self._add_file(path)
-            return
-        skipped = []
-        for file in _files_under(path):
+    def add(self, paths: list[Path]) -> None:
+        recordings = []
+        for path in paths:
+            try:
+                is_folder = str(path) != "-" and os.path.isdir(path)
+                self._add_folder(path) if is_folder else self._add_file(path)
+            except IsRecording:
+                if str(path) == "-":
+                    raise
+                recordings.append(path)
+        self._add_recordings(recordings, None)
+
+    def _add_folder(self, folder: Path) -> None:
+        skipped, recordings, before = [], [], self._items_read
+        for file in _files_under(folder):
             try:
                 self._add_file(file)
+            except IsRecording:
+                recordings.append(file)
             except UnknownFormat as error:
                 if ".jsonl" in file.suffixes:  # meant to be read, so the reason matters
                     self._warn(f"skipped {error}")
                 else:
-                    skipped.append(str(file.relative_to(path)))
+                    skipped.append(file)
+        if self._items_read == before:
+            self._add_recordings(recordings, folder)
+        else:  # they are likely to be of the same calls, which would then count twice
+            skipped += recordings
         if skipped:
-            self._warn(f"{path}: skipped what is not spans or records: {_some(skipped, 4)}")
+            names = [str(file.relative_to(folder)) for file in skipped]
+            self._warn(f"{folder}: skipped what is not spans or records: {_some(names, 4)}")
+
+    def _add_recordings(self, files: list[Path], folder: Path | None) -> None:
+        if files:
+            for record in read_recordings(files, folder, self._user_channel, self._warn):
+                self._add_record(record)
 
     def turns(self) -> list[Turn]:
         turns: list[Turn] = [(record, None) for record in self._bare]
@@ -86,11 +114,11 @@ class _Reading:
             else:
                 turns.append((build_record(facts), facts))
         turns += [(record, None) for record in stored.values()]
-        return sorted(turns, key=lambda turn: (turn[0].time or 0, turn[0].span_id or ""))
+        return sorted(turns, key=lambda turn: _place_in_time(turn[0]))
 
     def what_was_found(self) -> str:
         if not self._span_names:
-            return "it holds no spans and no turn records"
+            return "it holds no spans, turn records or recorded turns"
         names = [repr(name) for name, _ in self._span_names.most_common()]
         found = f"the spans found are {_some(names, _NAMES_SHOWN)}"
         if self._is_mapped:
@@ -101,14 +129,17 @@ class _Reading:
         is_stdin = str(path) == "-"
         real_path = Path(os.path.realpath(path))
         if real_path in self._files_read:
+            self._items_read += self._files_read[real_path]
             return
+        before = self._items_read
         try:
             with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
                 for item in read(Source("stdin" if is_stdin else str(path), file, self._warn)):
+                    self._items_read += 1
                     self._add_span(item) if isinstance(item, Span) else self._add_record(item)
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror or error}") from None
-        self._files_read.add(real_path)
+        self._files_read[real_path] = self._items_read - before
 
     def _add_span(self, span: Span) -> None:
         if len(self._span_names) < _NAMES_KEPT or span.name in self._span_names:
@@ -124,6 +155,11 @@ class _Reading:
         earlier = self._identified.get(key)
         if earlier is None or _fullness(record) >= _fullness(earlier):
             self._identified[key] = record
+
+
+def _place_in_time(record: Record) -> tuple[float, str]:
+    """Records with no time of day stay in the order in which they were read."""
+    return (record.time, record.span_id or "") if record.time else (0, "")
 
 
 def _fullness(record: Record) -> tuple[bool, int]:

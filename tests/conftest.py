@@ -6,6 +6,7 @@ import sys
 import pytest
 from hypothesis import settings
 from opentelemetry import trace
+from playwright.sync_api import sync_playwright
 
 from otelvoice._model import losses
 from otelvoice._tracing import clock as clock_module
@@ -13,7 +14,7 @@ from otelvoice._tracing import guard, runtime
 
 from support.app import App, FakeClock
 from support.cli import Cli
-from support.programs import ROOT
+from support.programs import ROOT, chromium
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -71,3 +72,23 @@ def unpacked_wheel(tmp_path_factory, wheel):
     folder = tmp_path_factory.mktemp("unpacked")
     shutil.unpack_archive(wheel, folder, "zip")
     return folder
+
+
+@pytest.fixture
+def visit():
+    """Opens a page, which must log no error and ask for nothing but itself."""
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium())
+
+        def open_page(path, **options):
+            own = (path.as_uri(), "data:")
+            page = browser.new_context(offline=True, **options).new_page()
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda message: faults.append(message.text))
+            page.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
+            page.goto(path.as_uri())
+            return page
+
+        yield open_page
+    assert faults == []

@@ -186,3 +186,9 @@ def test_without_a_network_it_says_what_is_missing(tmp_path):
     assert result.returncode == 2
     assert "SmolLM2-135M-Instruct is missing" in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
+
+
+def test_the_endpoint_command_gives_the_demos_file(demo, cli, tmp_path):
+    queries, out = demo / "queries", tmp_path / "endpoint.json"
+    assert cli("endpoint", queries, "--refs", queries / "refs.tsv", "-o", out).code == 0
+    assert json.loads(out.read_text()) == load(demo, "endpoint")

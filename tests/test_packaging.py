@@ -49,6 +49,13 @@ def test_importing_it_loads_nothing_heavy_even_from_the_root_of_a_clone(core):
     assert core("python", "-c", code, cwd=ROOT).stdout == "set()\n"
 
 
+def test_a_recording_names_the_extra_that_it_needs(core, tmp_path):
+    (tmp_path / "call.wav").write_bytes(b"RIFF\0\0\0\0WAVEfmt ")
+    for command in ("audio", "report", "endpoint"):
+        result = core("otelvoice", command, tmp_path / "call.wav")
+        assert (result.returncode, "otelvoice[audio] @" in result.stderr) == (2, True)
+
+
 def test_a_missing_extra_is_installed_from_where_this_copy_came(core, wheel):
     result = core("otelvoice", "demo", "--out", "demo")
     assert result.returncode == 2

@@ -2,37 +2,16 @@
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from otelvoice.analysis._html.page import report_page
 from otelvoice.analysis._report import build_report
 
 from support.cli import write_lines
-from support.programs import chromium
 from support.simulated import as_rows, simulate
 from support.stored import DATA
 
 CALL = DATA / "livekit-seed1/spans.jsonl.gz"
 MARKUP = '</script><img src=x onerror="window.hit=1">\u2028<!-- &'
-
-
-@pytest.fixture
-def visit():
-    """Opens a page, which must log no error and ask for nothing but itself."""
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium())
-
-        def open_page(path, **options):
-            page = browser.new_context(offline=True, **options).new_page()
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("console", lambda message: faults.append(message.text))
-            page.on("request", lambda r: r.url == path.as_uri() or faults.append(r.url))
-            page.goto(path.as_uri())
-            return page
-
-        yield open_page
-    assert faults == []
 
 
 def column(page, index):

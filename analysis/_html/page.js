@@ -90,10 +90,12 @@ function drawCharts() {
 function waterfall(turn) {
   // Playback runs on for seconds, and would leave the wait no room.
   const last = Math.max(1, ...turn.bars.map((bar) => bar[3]));
-  const to = Math.min(last, 1.25 * (turn.wait ?? last));
-  const from = Math.max(Math.min(0, ...turn.bars.map((bar) => bar[2])), -0.25 * to);
+  const { sound, unseen } = data.recorded?.[turn.id] ?? {};
+  const to = sound?.to ?? Math.min(last, 1.25 * (turn.wait ?? last));
+  const from = sound?.from ?? Math.max(Math.min(0, ...turn.bars.map((bar) => bar[2])), -0.25 * to);
+  const missed = unseen > 0 ? [["unseen, in + out", 8, turn.wait - unseen, turn.wait]] : [];
   const place = (ms) => (100 * (Math.min(Math.max(ms, from), to) - from)) / (to - from);
-  const bars = turn.bars.map(([name, track, start, end]) => {
+  const bars = [...turn.bars, ...missed].map(([name, track, start, end]) => {
     const bar = element("span", { className: `t${track}` });
     Object.assign(bar.style, { left: `${place(start)}%`, width: `${place(end) - place(start)}%` });
     const times = start === end ? whole(start) : `${whole(start)} to ${whole(end)}`;
@@ -107,7 +109,7 @@ function waterfall(turn) {
   });
   const about = turn.about.map(([key, value]) => element("p", {}, element("span", { className: "dim" }, `${key}: `), value));
   const caption = element("p", { className: "dim" }, bars.length ? "ms after speech end" : "No stage is known.");
-  return element("tr", {}, element("td", { className: "detail" }, caption, ...bars, ...about));
+  return element("tr", {}, element("td", { className: "detail" }, caption, ...bars, ...(sound ? player(sound) : []), ...about));
 }
 
 const COLUMNS = [
@@ -172,19 +174,3 @@ function heading({ key, title, wide }) {
   };
   return element("th", { scope: "col", className: wide ? "wide" : "" }, button);
 }
-
-byId("turns").tHead.append(element("tr", {}, ...COLUMNS.map(heading)));
-byId("find").oninput = drawList;
-byId("more").onclick = () => {
-  const firstNew = list.length;
-  list.length += PAGE;
-  drawList();
-  byId("turns").tBodies[0].rows[firstNew].querySelector("button").focus();
-};
-matchMedia("(prefers-color-scheme: dark)").onchange = drawCharts;
-addEventListener("resize", () => {
-  drawCharts();
-  spanDetails();
-});
-drawCharts();
-drawList();

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
 
@@ -34,7 +35,16 @@ _TOTALS = ("wait_ms", "heard_ms", "e2e_ms")
 _MOST_GROUPS, _LONGEST_CELL = 100, 200
 
 
-def report_page(report: Report, turns: Sequence[Turn]) -> bytes:
+@dataclass(frozen=True)
+class Extras:
+    """What a recording adds to the page."""
+
+    notes: list[str]
+    overview: list[Json]
+    by_turn: dict[str | None, Json]
+
+
+def report_page(report: Report, turns: Sequence[Turn], extras: Extras | None = None) -> bytes:
     wait, budget = report.metrics["wait_ms"], report.budget
     title, tone = budget_outcome(budget) if budget else (_headline(wait), "plain")
     left_out = [f"{count:,} {status}" for status, count in list(report.turns.items())[2:] if count]
@@ -52,7 +62,11 @@ def report_page(report: Report, turns: Sequence[Turn]) -> bytes:
     stages += _notes(explanations(report)) + _groups(report)
     limits = [v for v in (budget.limits if budget else ()) if v.metric in _TOTALS]
     lines = [(f"{v.metric} p{v.percentile:g} limit", v.limit_ms) for v in limits]
-    return _page(title, tone, verdict, stages, page_data({"": turns}, "wait_ms", lines))
+    data = page_data({"": turns}, "wait_ms", lines)
+    if extras:
+        verdict += _notes(extras.notes) + '<div id="overview"></div>'
+        data |= {"overview": extras.overview, "recorded": extras.by_turn}
+    return _page(title, tone, verdict, stages, data)
 
 
 def comparison_page(result: Comparison, a: Sequence[Turn], b: Sequence[Turn]) -> bytes:
@@ -136,9 +150,10 @@ def _asset(name: str) -> str:
 
 
 def _page(title: str, tone: str, verdict: str, stages: str, data: Json) -> bytes:
-    script = f"/* {_asset('uplot.LICENSE')} */\n{_asset('uplot.min.js')}\n{_asset('page.js')}"
+    scripts = "\n".join(map(_asset, ("uplot.min.js", "page.js", "sound.js", "start.js")))
+    script = f"/* {_asset('uplot.LICENSE')} */\n{scripts}"
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:; "
     policy += f"script-src 'sha256-{digest}'"
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">

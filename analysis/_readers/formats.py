@@ -16,6 +16,7 @@ from otelvoice.analysis._readers.csv_records import find_header, read_csv
 from otelvoice.analysis._readers.jaeger import is_jaeger, jaeger_spans
 from otelvoice.analysis._readers.json_values import json_texts, parse_json
 from otelvoice.analysis._readers.otlp_protobuf import is_protobuf, read_protobuf
+from otelvoice.analysis._readers.recordings import IsRecording, is_audio
 from otelvoice.analysis._readers.records import is_record, parse_record
 from otelvoice.analysis._readers.source import Source, UnknownFormat
 from otelvoice.analysis._readers.zipkin import is_zipkin, zipkin_spans
@@ -23,7 +24,7 @@ from otelvoice.analysis._readers.zipkin import is_zipkin, zipkin_spans
 Item = Span | Record
 
 _LOOKS_LIKE_JSON = re.compile(rb'\{\s*("|$)|\[\s*([{\[]|$)')  # and not like "[INFO] …"
-_EXPECTED = "spans (OTLP, console, Jaeger or Zipkin) or turn records"
+_EXPECTED = "spans (OTLP, console, Jaeger or Zipkin), turn records or a recording"
 _LINES_BEFORE_GIVING_UP = 100_000
 
 _JSON_FORMATS: tuple[tuple[str, Callable[[Any], bool], Callable[[Any], Sequence[Item]]], ...] = (
@@ -45,6 +46,8 @@ def read(source: Source) -> Iterator[Item]:
     """A bad line costs that line. A file with no good one is `UnknownFormat`."""
     if not source.head:
         return iter(())
+    if is_audio(source.head):
+        raise IsRecording(f"{source.name}: a recording must be given as a file, and not zipped")
     if is_protobuf(source.head):
         return read_protobuf(source)
     if b"\0" in source.head[:512]:

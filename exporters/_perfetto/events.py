@@ -57,9 +57,9 @@ class _Layout:
         slices.sort(key=lambda piece: (self._bounds(piece)[0], -self._bounds(piece)[1]))
         tids = self._assign_threads(slices)
         yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}
-        for tid in sorted(set(tids.values())):
-            lane, track = divmod(tid, _TIDS_A_LANE)
-            title = TRACK_NAMES[Track(track)] + (f" ({lane + 1})" if lane else "")
+        for tid, track in sorted({(tid, piece.track) for piece, tid in tids.items()}):
+            lane = (tid - track) // _TIDS_A_LANE
+            title = TRACK_NAMES[track] + (f" ({lane + 1})" if lane else "")
             yield {
                 "ph": "M",
                 "name": "thread_name",

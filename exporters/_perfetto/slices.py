@@ -22,6 +22,8 @@ class Track(IntEnum):
     TEXT = 6
     DISCARDED = 7
     DETAIL = 8
+    CALLER_SPEECH = 9
+    AGENT_SPEECH = 19  # free, as one side's speech never needs a second lane
 
 
 TRACK_NAMES = {
@@ -33,6 +35,8 @@ TRACK_NAMES = {
     Track.TEXT: "Text chunks",
     Track.DISCARDED: "Discarded work",
     Track.DETAIL: "Other spans",
+    Track.CALLER_SPEECH: "Caller speech",
+    Track.AGENT_SPEECH: "Agent speech",
 }
 
 _TRACK_OF = {

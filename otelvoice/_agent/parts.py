@@ -12,11 +12,6 @@ Audio = NDArray[np.float32]  # mono, from -1 to 1
 Messages = list[dict[str, str]]
 
 
-class VoiceDetector(Protocol):
-    def speech_end(self, audio: Audio) -> int | None:
-        """The sample at which the last stretch of speech ends."""
-
-
 class Recogniser(Protocol):
     def feed(self, audio: Audio) -> None: ...
 

@@ -1,16 +1,11 @@
 """The commands that read TRACES."""
 
 import io
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TypeVar
 
-import msgspec
-
-from otelvoice._cli.output import say
+from otelvoice._cli.output import say, show, write_file
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
@@ -31,36 +26,34 @@ from otelvoice.analysis._traces import Turn, read_turns
 from otelvoice.analysis._whatif import what_if
 from otelvoice.exporters._perfetto.details import Details
 
-T = TypeVar("T")
-
 _EXIT_CODES = {True: 0, False: 1, None: 3}
 
 
 def report(options: Namespace) -> int:
-    budget, turns = _budget(options), _turns(options)
+    budget, turns = _budget(options), selected_turns(options)
     result = build_report(_records(turns), _keys(options.by), budget)
     if options.html:
-        _write(options.html, report_page(result, turns), options.traces)
-    _print(result, render_report, options)
+        write_file(options.html, report_page(result, turns), options.traces)
+    show(result, render_report, options.json)
     return 0
 
 
 def check(options: Namespace) -> int:
     budget = _budget(options)
-    result = build_report(_records(_turns(options)), (), budget, options.confidence)
+    result = build_report(_records(selected_turns(options)), (), budget, options.confidence)
     assert result.budget
     if options.junit:
-        _write(options.junit, junit(result), options.traces)
+        write_file(options.junit, junit(result), options.traces)
     print(markdown(result) if options.markdown else render_check(result, Style.of(sys.stdout)))
     return _EXIT_CODES[result.budget.within]
 
 
 def compare(options: Namespace) -> int:
-    a, b = _turns(options, [options.a]), _turns(options, [options.b])
+    a, b = selected_turns(options, [options.a]), selected_turns(options, [options.b])
     result = _compare.compare(_records(a), _records(b), _keys(options.pair_by))
     if options.html:
-        _write(options.html, comparison_page(result, a, b), [options.a, options.b])
-    _print(result, render_comparison, options)
+        write_file(options.html, comparison_page(result, a, b), [options.a, options.b])
+    show(result, render_comparison, options.json)
     return int(result.verdict == "slower")
 
 
@@ -70,13 +63,13 @@ def whatif(options: Namespace) -> int:
     given = _numbers(options.cache, "--cache audio=0.8,20")
     caches = {name: (hit_rate, lookup) for name, (hit_rate, lookup) in given.items()}
     budget = _budget(options)
-    result = what_if(_turns(options), cut, scale, caches, _keys(options.by), budget)
-    _print(result, render_prediction, options)
+    result = what_if(selected_turns(options), cut, scale, caches, _keys(options.by), budget)
+    show(result, render_prediction, options.json)
     return 0
 
 
 def records(options: Namespace) -> int:
-    found = _records(_turns(options))
+    found = _records(selected_turns(options))
     if options.csv:
         text = io.StringIO(newline="")
         write_csv(found, text)
@@ -88,22 +81,22 @@ def records(options: Namespace) -> int:
 
 def perfetto(options: Namespace) -> int:
     details = Details()
-    trace = timeline(_turns(options, on_other_span=details.add), details)
+    trace = timeline(selected_turns(options, on_other_span=details.add), details)
     if options.out is None or str(options.out) == "-":
         sys.stdout.buffer.write(trace)
     else:
-        _write(options.out, trace, options.traces)
+        write_file(options.out, trace, options.traces)
         say("open it at https://ui.perfetto.dev")
     return 0
 
 
-def _turns(
+def selected_turns(
     options: Namespace,
     paths: Sequence[str] | None = None,
     on_other_span: Callable[[Span], None] | None = None,
 ) -> list[Turn]:
     mapped = load_map(options.map) if options.map else None
-    turns = read_turns(paths or options.traces, say, on_other_span, mapped)
+    turns = read_turns(paths or options.traces, say, on_other_span, mapped, options.user_channel)
     return select(turns, options.where, options.since, options.until)
 
 
@@ -132,24 +125,3 @@ def _numbers(given: list[str], example: str) -> dict[str, list[float]]:
             raise UserError(f"write it once, as in {example}, not {argument!r}")
         parsed[name] = numbers
     return parsed
-
-
-def _print(result: T, render: Callable[[T, Style], str], options: Namespace) -> None:
-    if options.json:
-        sys.stdout.buffer.write(msgspec.json.format(encode_json(result)) + b"\n")
-    else:
-        print(render(result, Style.of(sys.stdout)))
-
-
-def _write(path: Path, content: bytes, inputs: Sequence[str]) -> None:
-    try:
-        if path.is_file():
-            with path.open("rb") as existing:
-                is_data = existing.read(32).startswith((b'{"resourceSpans"', b'{"format"'))
-            if is_data or any(name != "-" and os.path.samefile(name, path) for name in inputs):
-                raise UserError(f"{path} holds spans or records: name another file")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
-    say(f"wrote {path}")

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from otelvoice._model.errors import UserError
 from otelvoice._model.version import VERSION
 
-_TRACES = "files and folders of spans or turn records; - for standard input"
+_TRACES = "files and folders of spans, turn records or recordings; - for standard input"
 _BUDGET = "a TOML budget, or the preset sub-second or call-centre"
 
 
@@ -35,6 +35,11 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument("--since", metavar="TIME", help="such as 2026-03-01T09:30 (UTC), or 2h")
         self.add_argument("--until", metavar="TIME", help="only the turns before this")
         self.file("--map", "TOML that describes your own app's spans")
+        self.reads_recordings()
+
+    def reads_recordings(self) -> None:
+        where = "the caller's channel in a recording (default: 0, the left)"
+        self.add_argument("--user-channel", type=int, choices=(0, 1), default=0, help=where)
 
     def makes_report(self) -> None:
         self.reads_traces()
@@ -85,6 +90,32 @@ def parser() -> argparse.ArgumentParser:
     perfetto = command("perfetto", "analyse", "a trace to open in Perfetto")
     perfetto.reads_traces()
     perfetto.file("-o --out", "where to write it (default: standard output)")
+
+    audio = command("audio", "audio", "what the caller heard, from a recording of the call")
+    audio.file("recording", "a recording with two channels, or the caller's side", metavar="CALL")
+    audio.file("agent", "the agent's side, if it has a file of its own", metavar="AGENT", nargs="?")
+    spans = "the same call's spans, to find the delay that they cannot see"
+    audio.add_argument(
+        "--trace", nargs="+", action="extend", default=[], metavar="TRACES", help=spans
+    )
+    audio.reads_traces(positional=False)
+    audio.flag("--json", "print every figure as JSON")
+    audio.file("--html", "also write a page with the waveforms, which holds each turn's sound")
+    audio.file("--perfetto", "also write a trace with a speech track for each side")
+
+    endpoint = command("endpoint", "audio", "the endpoint's delay, and the best gap of silence")
+    endpoint.file("files", "recordings, or folders of them", metavar="WAV", nargs="+")
+    endpoint.file("--refs", "each file's name, text, speech start (s) and speech end (s)")
+    endpoint.add_argument("--gap", type=float, default=0.5, help="the gap in use, in seconds (0.5)")
+    endpoint.file("-o --out", "where to write the JSON (default, without --sweep: endpoint.json)")
+    endpoint.flag("--sweep", "weigh delay against callers cut off, over a range of gaps")
+    gaps = "the gaps to sweep, in ms (%(default)s)"
+    endpoint.add_argument("--gaps", default="200:1000:50", metavar="FROM:TO:STEP", help=gaps)
+    most = "the share of utterances that may be cut off (%(default)s)"
+    endpoint.add_argument("--max-cutoff-rate", type=float, default=0.02, metavar="SHARE", help=most)
+    endpoint.file("--plot", "also draw the sweep, as SVG")
+    endpoint.flag("--json", "print the sweep as JSON")
+    endpoint.reads_recordings()
 
     run = command("run", "run", "trace an unchanged Pipecat or LiveKit app")
     run.file("--out", "folder for the spans", metavar="DIR", required=True)

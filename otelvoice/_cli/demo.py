@@ -1,9 +1,9 @@
 import sys
 from argparse import Namespace
 
-from otelvoice._cli.extras import needs_extra
 from otelvoice._cli.output import make_folder, say
 from otelvoice._model.errors import UserError
+from otelvoice._model.extras import needs_extra
 from otelvoice._tracing.runtime import sdk_is_disabled
 from otelvoice.analysis._table import Style
 

@@ -1,12 +1,26 @@
-import sys
-from pathlib import Path
+"""Results go to standard output or to a named file, and everything else to standard error."""
 
-from otelvoice._model.encoding import printable
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from otelvoice._model.encoding import encode_json, printable
 from otelvoice._model.errors import UserError
+
+if TYPE_CHECKING:
+    from otelvoice.analysis._table import Style
+
+T = TypeVar("T")
+
+_DATA = (b'{"resourceSpans"', b'{"format"', b"RIFF", b"fLaC", b"OggS", b"ID3")
 
 
 def say(message: str) -> None:
-    """One line of progress, warning or error. Standard output is kept for results."""
+    """One line of progress, warning or error."""
     print(f"otelvoice: {printable(message)}", file=sys.stderr, flush=True)
 
 
@@ -15,3 +29,30 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"cannot make the folder {path}: {error.strerror}") from None
+
+
+def as_json(result: object) -> bytes:
+    return msgspec.json.format(encode_json(result)) + b"\n"
+
+
+def show(result: T, render: Callable[[T, "Style"], str], in_json: bool) -> None:
+    from otelvoice.analysis._table import Style  # not at the top, where --help would load numpy
+
+    if in_json:
+        sys.stdout.buffer.write(as_json(result))
+    else:
+        print(render(result, Style.of(sys.stdout)))
+
+
+def write_file(path: Path, content: bytes, inputs: Sequence[str | Path]) -> None:
+    try:
+        if path.is_file():
+            with path.open("rb") as existing:
+                is_data = existing.read(32).startswith(_DATA)
+            if is_data or any(os.path.exists(i) and os.path.samefile(i, path) for i in inputs):
+                raise UserError(f"{path} holds spans, records or other input: name another file")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    say(f"wrote {path}")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,33 +9,16 @@ import numpy as np
 import soundfile
 
 import otelvoice
-from otelvoice._agent.parts import RATE, Audio, VoiceDetector
+from otelvoice._agent.parts import RATE, Audio
 from otelvoice._agent.pipeline import Agent, Mode
 from otelvoice._demo.queries import Query, read_audio
-from otelvoice._model.errors import UserError
+from otelvoice.analysis._audio.endpoints import find_endpoint
+from otelvoice.analysis._audio.files import AudioFile
+from otelvoice.analysis._audio.recording import Channel
 
 GAP_S = 0.5
 _FRAME = RATE // 10
 _BETWEEN_CHUNKS_S = 0.15  # in the saved reply; the TTS trims its own silences
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """Positions in the audio, never times on a clock."""
-
-    id: str
-    vad_end_s: float
-    endpoint_s: float
-    delay_ms: float
-
-
-def find_endpoint(query: Query, vad: VoiceDetector) -> Endpoint:
-    vad_end = vad.speech_end(read_audio(query.wav))
-    if vad_end is None:
-        raise UserError(f"no speech was found in {query.wav}")
-    endpoint = vad_end + round(GAP_S * RATE)
-    delay_ms = (endpoint - query.speech_end) * 1000 / RATE
-    return Endpoint(query.name, vad_end / RATE, endpoint / RATE, round(delay_ms, 3))
 
 
 def play(
@@ -61,13 +43,14 @@ def play(
 
 
 class Harness:
-    def __init__(
-        self, agent: Agent, vad: VoiceDetector, queries: list[Query], replies: Path
-    ) -> None:
+    def __init__(self, agent: Agent, queries: list[Query], replies: Path) -> None:
         self._agent = agent
         self._queries = {query.wav: query for query in queries}
         self._replies = replies
-        self.endpoints = {query.name: find_endpoint(query, vad) for query in queries}
+        self.endpoints = {
+            q.name: find_endpoint(Channel(AudioFile.at(q.wav), 0), q.speech_end / RATE, GAP_S)
+            for q in queries
+        }
         self.retrieved_right: dict[str, bool] = {}
         agent.hear(read_audio(queries[-1].wav))
         agent.asr.finish()

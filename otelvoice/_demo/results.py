@@ -6,9 +6,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from otelvoice._demo.harness import GAP_S, Endpoint
+from otelvoice._demo.harness import GAP_S
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.record import Record
+from otelvoice.analysis._audio.endpoints import Endpoint, Endpoints
 from otelvoice.analysis._statistics import sample_of
 from otelvoice.analysis._timeline import timeline
 from otelvoice.analysis._traces import Turn
@@ -56,7 +57,7 @@ def write_results(
     }
     columns = ("id", "endpoint_ms", "first_audio_ms", "e2e_ms")
     documents = {
-        "endpoint.json": {"gap_s": GAP_S, "rows": [asdict(endpoint) for endpoint in endpoints]},
+        "endpoint.json": asdict(Endpoints(GAP_S, endpoints)),
         "e2e.json": {
             "rows": [{name: getattr(record, name) for name in columns} for record in all_overlap],
             "p50_ms": report["e2e_p50_ms"],

@@ -11,7 +11,6 @@ from otelvoice._agent.pipeline import Agent, Mode
 from otelvoice._agent.remote_llm import RemoteModel
 from otelvoice._agent.retrieval import KnowledgeBase, MiniLMEmbedder, shop_paragraphs
 from otelvoice._agent.tts import PiperSynthesiser
-from otelvoice._agent.vad import SileroDetector
 from otelvoice._demo.harness import Harness
 from otelvoice._demo.memory import measure_memory
 from otelvoice._demo.queries import Query, write_queries
@@ -33,7 +32,7 @@ def run_demo(out: Path, llm_url: str | None, llm_model: str | None, say: Say, st
     agent = load_agent(llm)
     say("recording the queries, and warming up")
     queries = record_queries(out)
-    harness = Harness(agent, SileroDetector(), queries, out / "replies")
+    harness = Harness(agent, queries, out / "replies")
 
     if (out / "spans.jsonl").exists():
         say(f"{out / 'spans.jsonl'} keeps an earlier run's spans too; the results are this run's")

@@ -25,7 +25,10 @@ class Cli:
         return [json.loads(line) for line in result.out.splitlines()]
 
     def report(self, *arguments):
-        result = self("report", "--json", *arguments)
+        return self.json("report", *arguments)
+
+    def json(self, *arguments):
+        result = self(*arguments, "--json")
         assert result.code == 0, result.err
         return json.loads(result.out)
 

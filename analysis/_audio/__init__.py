@@ -1,0 +1,1 @@
+"""Recordings of calls. Importing any module here needs the `audio` extra."""
