@@ -12,15 +12,15 @@ from typing_extensions import Unpack
 
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.errors import UserError
-from otelvoice._model.record import Record
-from otelvoice.analysis import _compare
+from otelvoice.analysis import _compare, _select
 from otelvoice.analysis._budget import load_budget
 from otelvoice.analysis._flat import columns_of
+from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._map import load_map
+from otelvoice.analysis._measures import Measures
+from otelvoice.analysis._query import Query
 from otelvoice.analysis._readers.records import parse_record
 from otelvoice.analysis._report import build_report
-from otelvoice.analysis._select import select
-from otelvoice.analysis._traces import Turn, read_turns
 from otelvoice.analysis._verdict import judge
 from otelvoice.analysis._whatif import what_if
 
@@ -37,38 +37,36 @@ class Selection(TypedDict, total=False):
     user_channel: Literal[0, 1]
 
 
-def records(traces: Traces, **selection: Unpack[Selection]) -> list[dict[str, Any]]:
+def records(traces: Traces, **options: Unpack[Selection]) -> list[dict[str, Any]]:
     """Turn records, in time order."""
-    return [record.to_dict() for record in _records(traces, selection)]
+    return [record.to_dict() for record in _frame(traces, options).records()]
 
 
-def table(traces: Traces, **selection: Unpack[Selection]) -> dict[str, list[Any]]:
+def table(traces: Traces, **options: Unpack[Selection]) -> dict[str, list[Any]]:
     """The records as flat columns, for `pandas.DataFrame` or `polars.DataFrame`."""
-    return columns_of(_records(traces, selection))
+    return columns_of(_frame(traces, options).records())
 
 
 def report(
-    traces: Traces, *, by: Keys = (), budget: File | None = None, **selection: Unpack[Selection]
+    traces: Traces, *, by: Keys = (), budget: File | None = None, **options: Unpack[Selection]
 ) -> dict[str, Any]:
     """Percentiles of the wait and of its stages, and what lies behind them."""
     limits = load_budget(Path(budget)) if budget else None
-    return _plain(build_report(_records(traces, selection), _listed(by), limits))
+    return _plain(build_report(_measures(traces, options, _listed(by)), _listed(by), limits))
 
 
 def check(
-    traces: Traces, budget: File, *, confidence: float | None = None, **selection: Unpack[Selection]
+    traces: Traces, budget: File, *, confidence: float | None = None, **options: Unpack[Selection]
 ) -> dict[str, Any]:
     """The verdict of a budget file or preset. `within` is None if the turns are too few to tell."""
-    return _plain(judge(_records(traces, selection), load_budget(Path(budget)), confidence))
+    return _plain(judge(_measures(traces, options, []), load_budget(Path(budget)), confidence))
 
 
 def compare(
-    a: Traces, b: Traces, *, pair_by: Keys = (), **selection: Unpack[Selection]
+    a: Traces, b: Traces, *, pair_by: Keys = (), **options: Unpack[Selection]
 ) -> dict[str, Any]:
     """Whether `b` is faster or slower than `a`, and in which stages."""
-    return _plain(
-        _compare.compare(_records(a, selection), _records(b, selection), _listed(pair_by))
-    )
+    return _plain(_compare.compare(_frame(a, options), _frame(b, options), _listed(pair_by)))
 
 
 def whatif(
@@ -77,34 +75,40 @@ def whatif(
     cut: Mapping[str, float] | None = None,
     scale: Mapping[str, float] | None = None,
     cache: Mapping[str, tuple[float, float]] | None = None,
-    **selection: Unpack[Selection],
+    **options: Unpack[Selection],
 ) -> dict[str, Any]:
     """The report that the changes predict. A cache is `(hit rate, lookup in ms)`."""
-    return _plain(what_if(_turns(traces, selection), cut or {}, scale or {}, cache or {}))
+    return _plain(what_if(_frame(traces, options), cut or {}, scale or {}, cache or {}))
 
 
-def _records(traces: Traces, selection: Selection) -> list[Record]:
-    return [record for record, _ in _turns(traces, selection)]
+def _frame(traces: Traces, options: Selection) -> Frame:
+    source = _source(traces, options)
+    return source.frame() if isinstance(source, Query) else source
 
 
-def _turns(traces: Traces, selection: Selection) -> list[Turn]:
-    for unknown in selection.keys() - Selection.__annotations__.keys():
+def _measures(traces: Traces, options: Selection, by: list[str]) -> Measures:
+    source = _source(traces, options)
+    return source.measures(by) if isinstance(source, Query) else source
+
+
+def _source(traces: Traces, options: Selection) -> Query | Frame:
+    for unknown in options.keys() - Selection.__annotations__.keys():
         raise TypeError(f"unexpected argument {unknown!r}")
     given: list[Any] = [traces] if isinstance(traces, str | os.PathLike) else list(traces)
     if not given:
         raise UserError("no turns were given")
+    where = [f"{key}={value}" for key, value in options.get("where", {}).items()]
+    selection = _select.Selection.of(where, options.get("since"), options.get("until"))
     if isinstance(given[0], Mapping):
         try:
-            turns: list[Turn] = [(parse_record(fields), None) for fields in given]
+            parsed = [parse_record(fields) for fields in given]
         except ValueError as error:
             raise UserError(f"not a turn record: {error}") from None
-    else:
-        mapped = load_map(Path(selection["map"])) if "map" in selection else None
-        if (channel := selection.get("user_channel", 0)) not in (0, 1):
-            raise UserError(f"user_channel must be 0 or 1, not {channel!r}")
-        turns = read_turns(given, _warn, mapped=mapped, user_channel=channel)
-    where = [f"{key}={value}" for key, value in selection.get("where", {}).items()]
-    return select(turns, where, selection.get("since"), selection.get("until"))
+        return selection.pick(Frame.of(parsed))
+    if (channel := options.get("user_channel", 0)) not in (0, 1):
+        raise UserError(f"user_channel must be 0 or 1, not {channel!r}")
+    mapped = load_map(Path(options["map"])) if "map" in options else None
+    return Query(given, _warn, selection, mapped, channel)
 
 
 def _warn(message: str) -> None:

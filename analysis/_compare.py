@@ -9,11 +9,12 @@ from typing import Literal
 import numpy as np
 
 from otelvoice._model.errors import UserError
-from otelvoice._model.record import STAGES, Record
-from otelvoice.analysis._report import REPORT_FORMAT, count_turns
-from otelvoice.analysis._select import label
+from otelvoice._model.record import STAGES
+from otelvoice.analysis._frame import Frame
+from otelvoice.analysis._labels import label
+from otelvoice.analysis._report import REPORT_FORMAT
 from otelvoice.analysis._significance import Floats, Numbers, Paired, Unpaired, linked_groups
-from otelvoice.analysis._statistics import Interval, call_numbers, sample_of
+from otelvoice.analysis._statistics import Interval
 
 Outcome = Literal["faster", "slower", "unclear"]
 
@@ -53,43 +54,49 @@ class Comparison:
 class _Sides:
     """The turns that have the total, as units that the tests can use: turns, or pairs."""
 
-    def __init__(self, a: list[Record], b: list[Record], pair_by: Sequence[str]) -> None:
+    def __init__(self, a: Frame, b: Frame, pair_by: Sequence[str]) -> None:
         self.test: Paired | Unpaired
         if pair_by:
-            self.units = _pair(a, b, pair_by)
-            calls = [
-                [
-                    (side, r.conversation_id)
-                    for side in (0, 1)
-                    for r in pair[side]
-                    if r.conversation_id
-                ]
-                for pair in zip(*self.units, strict=True)
-            ]
+            pairs = _pair(a, b, pair_by)
+            self.a, self.b = a.take(np.concatenate(pairs[0])), b.take(np.concatenate(pairs[1]))
+            self._units = [np.repeat(np.arange(len(s)), list(map(len, s))) for s in pairs]
+            calls: list[list[object]] = [[] for _ in pairs[0]]
+            for side, turns in enumerate((self.a, self.b)):
+                for unit, call in zip(self._units[side], turns["call"].tolist(), strict=True):
+                    calls[unit] += [(side, call)] * bool(call)
             self.groups = linked_groups(calls)
             self.test = Paired(self.groups)
         else:
-            self.units = [[record] for record in a], [[record] for record in b]
-            self.test = Unpaired(call_numbers(a), call_numbers(b))
-        self.a, self.b = ([record for unit in side for record in unit] for side in self.units)
+            self.a, self.b = a, b
+            self._units = [np.arange(len(a)), np.arange(len(b))]
+            self.test = Unpaired(_call_numbers(a), _call_numbers(b))
 
     def values(self, metric: str) -> tuple[Floats, Floats]:
         """A stage that a turn lacks took none of its wait."""
         a, b = (
-            np.array([sum(r.metric(metric) or 0 for r in unit) / len(unit) for unit in side])
-            for side in self.units
+            np.bincount(units, np.nan_to_num(turns[metric])) / np.bincount(units)
+            for turns, units in zip((self.a, self.b), self._units, strict=True)
         )
         return a, b
 
+    def can_resample(self) -> bool:
+        if not isinstance(self.test, Paired) or self.test.calls < 20:
+            return False
+        return len(self.groups) == len(self.a) == len(self.b) <= _MOST_RESAMPLED
 
-def compare(a: Sequence[Record], b: Sequence[Record], pair_by: Sequence[str] = ()) -> Comparison:
-    answered = [[record for record in side if record.status == "answered"] for side in (a, b)]
-    for name, side in zip("AB", answered, strict=True):
-        if not side:
+
+def _call_numbers(turns: Frame) -> Numbers:
+    """In order of first appearance, so that what the calls are named cannot sway a shuffle."""
+    firsts = np.unique(turns.calls, return_index=True)[1]
+    return np.argsort(np.argsort(firsts))[turns.calls]
+
+
+def compare(a: Frame, b: Frame, pair_by: Sequence[str] = ()) -> Comparison:
+    for name, side in (("A", a), ("B", b)):
+        if not side.answered:
             raise UserError(f"no turn in {name} was answered, so there is nothing to compare")
-    total = _common_total(answered)
-    timed_a, timed_b = ([r for r in side if r.metric(total) is not None] for side in answered)
-    sides = _Sides(timed_a, timed_b, pair_by)
+    total = _common_total([a.answered, b.answered])
+    sides = _Sides(a.answered.known(total), b.answered.known(total), pair_by)
     values = sides.values(total)
     tests = {"centre": sides.test.centre(*values), "tail": sides.test.tail(*values)}
     moved = {
@@ -98,26 +105,26 @@ def compare(a: Sequence[Record], b: Sequence[Record], pair_by: Sequence[str] = (
         if t.p_value <= (_CENTRE, _TAIL)[name == "tail"]
     }
     verdict, reason = _verdict(moved, a, b, sides.test.calls)
-    stages = [s for s in STAGES if any(record.stages[s] for record in sides.a + sides.b)]
+    stages = [s for s in STAGES if any(values.any() for values in sides.values(s))]
     return Comparison(
         verdict,
         reason,
         changed=_changed_stages(sides, stages) if moved else [],
         total=total,
         metrics={name: _changes(sides, name) for name in (total, *stages)},
-        turns={"a": count_turns(a), "b": count_turns(b)},
+        turns={"a": a.counts(), "b": b.counts()},
         p_values={name: round(test.p_value, 5) for name, test in tests.items()},
         pairs=len(values[0]) if pair_by else None,
         more_turns=_more_turns(sides, total) if verdict == "unclear" and not moved else None,
-        estimated=any(record.is_estimate(total) for record in sides.a + sides.b),
+        estimated=any(side.estimates(total).any() for side in (sides.a, sides.b)),
     )
 
 
-def _common_total(sides: list[list[Record]]) -> str:
+def _common_total(sides: list[Frame]) -> str:
     """Playback on one side only would look like a slowdown."""
 
     def coverage(metric: str) -> float:
-        return min(sum(r.metric(metric) is not None for r in side) / len(side) for side in sides)
+        return min(len(side.known(metric)) / len(side) for side in sides)
 
     for totals in (("heard_ms", "e2e_ms"), ("playback_ms", "first_audio_ms")):
         if coverage(best := max(totals, key=coverage)):
@@ -125,37 +132,33 @@ def _common_total(sides: list[list[Record]]) -> str:
     raise UserError("A and B have no total in common: both need heard_ms, or both e2e_ms")
 
 
-def _pair(
-    a: list[Record], b: list[Record], keys: Sequence[str]
-) -> tuple[list[list[Record]], list[list[Record]]]:
-    by_key: list[dict[tuple[str | None, ...], list[Record]]] = [
-        defaultdict(list),
-        defaultdict(list),
-    ]
+def _pair(a: Frame, b: Frame, keys: Sequence[str]) -> tuple[list[list[int]], list[list[int]]]:
+    """For each side, the places of the turns in each pair."""
+    by_key: list[dict[tuple[str | None, ...], list[int]]] = [defaultdict(list), defaultdict(list)]
     for side, found in zip((a, b), by_key, strict=True):
-        for record in side:
-            found[tuple(label(record, key) for key in keys)].append(record)
+        for place, record in enumerate(side.records()):
+            found[tuple(label(record, key) for key in keys)].append(place)
     shared = sorted(key for key in by_key[0].keys() & by_key[1].keys() if None not in key)
     if not shared:
         raise UserError(f"no answered turns of A and B have the same {', '.join(keys)}")
     return [by_key[0][key] for key in shared], [by_key[1][key] for key in shared]
 
 
-def _verdict(
-    moved: dict[str, bool], a: Sequence[Record], b: Sequence[Record], calls: int
-) -> tuple[Outcome, str]:
+def _verdict(moved: dict[str, bool], a: Frame, b: Frame, calls: int) -> tuple[Outcome, str]:
     if moved.get("centre"):
         return "slower", "the typical turn takes longer"
     if moved.get("tail"):
         return "slower", "the slowest turns take longer"
-    owed = [[r for r in side if r.status not in ("unprompted", "superseded")] for side in (a, b)]
+    owed = [side.with_status("answered", "no_reply", "incomplete") for side in (a, b)]
     for status, what in (("no_reply", "got no answer"), ("incomplete", "are incomplete")):
-        lost_a, lost_b = (np.array([float(r.status == status) for r in side]) for side in owed)
+        lost_a, lost_b = (
+            np.isin(side.rows, side.with_status(status).rows).astype(np.float64) for side in owed
+        )
         if lost_b.mean() <= lost_a.mean():
             continue
         rates = f"more turns {what} ({lost_a.mean():.1%} to {lost_b.mean():.1%})"
         if status == "no_reply":
-            test = Unpaired(call_numbers(owed[0]), call_numbers(owed[1]))
+            test = Unpaired(_call_numbers(owed[0]), _call_numbers(owed[1]))
             if test.centre(lost_a, lost_b).p_value <= _LOSSES:
                 return "slower", rates
         if moved:
@@ -187,7 +190,7 @@ def _changed_stages(sides: _Sides, stages: list[str]) -> list[str]:
 
 
 def _changes(sides: _Sides, metric: str) -> dict[str, Change]:
-    a, b = sample_of(sides.a, metric), sample_of(sides.b, metric)
+    a, b = sides.a.sample(metric), sides.b.sample(metric)
     changes = {}
     for percent in (50, 95):
         at_a, at_b = a.percentile(percent), b.percentile(percent)
@@ -207,20 +210,12 @@ def _changes(sides: _Sides, metric: str) -> dict[str, Change]:
             if high_b is None or low_a is None
             else change + math.hypot(high_b - at_b, at_a - low_a)
         )
-        one_each = len(a) == len(b) == len(sides.units[0]) == len(sides.a) == len(sides.b)
-        if low is not None and high is not None and one_each and _can_resample(sides):
+        one_each = len(a) == len(b) == len(sides.a)
+        if low is not None and high is not None and one_each and sides.can_resample():
             low, high = _resampled(sides, metric, percent)
         interval = (low and round(low, 3), high and round(high, 3))
         changes[f"p{percent}"] = Change(at_a, at_b, round(change, 3), interval)
     return changes
-
-
-def _can_resample(sides: _Sides) -> bool:
-    return (
-        isinstance(sides.test, Paired)
-        and sides.test.calls >= 20
-        and len(sides.a) <= _MOST_RESAMPLED
-    )
 
 
 def _resampled(sides: _Sides, metric: str, percent: int) -> tuple[float, float]:
@@ -245,8 +240,8 @@ def _more_turns(sides: _Sides, total: str) -> int:
     if isinstance(sides.test, Paired):
         variance = _variance_of_mean(b - a, sides.groups)
     else:
-        variance = _variance_of_mean(a, call_numbers(sides.a)) + _variance_of_mean(
-            b, call_numbers(sides.b)
+        variance = _variance_of_mean(a, _call_numbers(sides.a)) + _variance_of_mean(
+            b, _call_numbers(sides.b)
         )
     change = max(
         abs(float(np.median(b) - np.median(a))), _WORTH_FINDING * abs(float(np.median(a))), 1

@@ -1,11 +1,11 @@
 """For the stage most over budget: what people usually change, and the data that points there."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
-from otelvoice._model.record import STAGES, Record
-from otelvoice.analysis._insights import timed
+import numpy as np
+
+from otelvoice._model.record import STAGES
+from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._verdict import Verdict
 
 _STAGE_OF_FIELD = {
@@ -43,7 +43,7 @@ class Advice:
     levers: list[str]
 
 
-def advise(records: Sequence[Record], verdict: Verdict) -> Advice | None:
+def advise(frame: Frame, verdict: Verdict) -> Advice | None:
     overruns = sorted(
         (limit for limit in verdict.limits if limit.over_ms), key=lambda v: -v.over_ms
     )
@@ -52,18 +52,18 @@ def advise(records: Sequence[Record], verdict: Verdict) -> Advice | None:
     if not overruns:
         return None
     worst = next((v for v in overruns if v.metric in (*STAGES, *_STAGE_OF_FIELD)), overruns[0])
-    turns = [record for record in timed(records) if record.metric(worst.metric) is not None]
+    turns = frame.timed.known(worst.metric)
     if not turns:
         return None
-    slower = sorted(turns, key=lambda record: record.metric(worst.metric) or 0)[len(turns) // 2 :]
-    means = {stage: fmean(record.stages[stage] or 0 for record in slower) for stage in STAGES}
+    slower = turns.take(np.argsort(turns[worst.metric], kind="stable")[len(turns) // 2 :])
+    means, path = dict.fromkeys(STAGES, 0.0) | slower.mean_stages(), slower.mean_path()
     # If only a total is over, its largest stage is the place to look.
     stage = _STAGE_OF_FIELD.get(worst.metric, worst.metric)
     stage = stage if stage in STAGES else max(means, key=means.__getitem__)
     kinds = _KINDS.get(stage, (stage,))
     if worst.metric in _KIND_OF_FIELD:
         kinds = (_KIND_OF_FIELD[worst.metric],)
-    spent = {kind: fmean((record.path or {}).get(kind, 0) for record in slower) for kind in kinds}
+    spent = {kind: path.get(kind, 0.0) for kind in kinds}
     kind = max(spent, key=spent.__getitem__)
     evidence = {name: ms for name, ms in spent.items() if ms >= 1} or {stage: means[stage]}
     rounded = {name: round(ms, 3) for name, ms in evidence.items()}

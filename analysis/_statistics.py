@@ -1,106 +1,149 @@
 """Nearest-rank percentiles, with intervals that allow for turns of one call being alike."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from otelvoice._model.record import Record
-
 Interval = tuple[float | None, float | None]
 
+_INWARD = 0.85
+_DEVIATIONS_SUMMED = 12  # the binomial's mass beyond this many is nothing
 
-class Sample:
-    """The known values of one metric."""
 
-    def __init__(self, values: Sequence[float], calls: ArrayLike, estimated: int = 0) -> None:
-        order = np.argsort(values, kind="stable")
-        self.values: NDArray[np.float64] = np.asarray(values, dtype=np.float64)[order]
-        self._calls = np.unique(np.asarray(calls, dtype=np.int64)[order], return_inverse=True)[1]
-        self.estimated = estimated
+class Distribution(ABC):
+    """The known values of one metric. It asks for all it needs at once, as a database prefers."""
 
-    def __len__(self) -> int:
-        return len(self.values)
+    count: int
+    estimated: int
 
     @property
-    def calls(self) -> int:
-        return int(self._calls.max(initial=-1)) + 1
+    @abstractmethod
+    def calls(self) -> int: ...
+
+    @abstractmethod
+    def _total(self) -> float: ...
+
+    @abstractmethod
+    def _ranked(self, ranks: Sequence[int]) -> list[float]:
+        """The smallest value has rank 1."""
+
+    @abstractmethod
+    def _clustering(self, limits: Sequence[float]) -> list[tuple[int, float]]:
+        """How many values are at most each limit, and how unevenly they fall among the calls.
+
+        The latter is the sum over calls of the square of their count less their fair share.
+        """
+
+    def __len__(self) -> int:
+        return self.count
 
     def mean(self) -> float | None:
-        return round(float(self.values.mean()), 3) if len(self) else None
+        return round(self._total() / self.count, 3) if self.count else None
 
     def percentile(self, percent: float) -> float | None:
-        return float(self.values[self._rank(percent) - 1]) if len(self) else None
+        return self.percentiles([percent])[0]
+
+    def percentiles(self, percents: Sequence[float]) -> Sequence[float | None]:
+        ranks = [self._rank(percent) for percent in percents]
+        return self._ranked(ranks) if self.count else [None] * len(percents)
 
     def interval(self, percent: float, confidence: float = 0.95) -> Interval:
+        return self.intervals([percent], confidence)[0]
+
+    def intervals(self, percents: Sequence[float], confidence: float = 0.95) -> list[Interval]:
         """Order statistics at the ranks that bound a sample of the effective size."""
-        if not len(self):
-            return None, None
-        size = self._effective_size(percent, confidence)
-        low, high = _binomial_ranks(size, percent / 100, confidence)
-        # The k-th of `size` values stands, on average, at k / (size + 1) of the distribution.
-        scale = (len(self) + 1) / (size + 1)
-        return (
-            float(self.values[round(low * scale) - 1]) if low >= 1 else None,
-            float(self.values[round(high * scale) - 1]) if high <= size else None,
-        )
+        if not self.count:
+            return [(None, None)] * len(percents)
+        ranks = []
+        for percent, size in zip(
+            percents, self._effective_sizes(percents, confidence), strict=True
+        ):
+            # The k-th of `size` values stands, on average, at k / (size + 1) of the distribution.
+            scale = (self.count + 1) / (size + 1)
+            bounds = _binomial_ranks(size, percent / 100, confidence)
+            ranks += [round(rank * scale) if 1 <= rank <= size else 0 for rank in bounds]
+        values = self._ranked([max(rank, 1) for rank in ranks])
+        ends = [value if rank else None for rank, value in zip(ranks, values, strict=True)]
+        return list(zip(ends[::2], ends[1::2], strict=True))
 
     def _rank(self, percent: float) -> int:
         # Exact arithmetic: in floating point, 7% of 100 is a little over 7.
-        return max(math.ceil(Fraction(str(percent)) * len(self) / 100), 1)
+        return max(math.ceil(Fraction(str(percent)) * self.count / 100), 1)
 
-    def _effective_size(self, percent: float, confidence: float) -> int:
-        """How many independent turns would say as much about this percentile as these do."""
-        sizes = np.bincount(self._calls)
-        calls = len(sizes)
-        if calls in (1, len(self)):
-            return len(self)  # one call says nothing of how calls differ: see docs/reports.md
+    def _effective_sizes(self, percents: Sequence[float], confidence: float) -> list[int]:
+        """How many independent turns would say as much about each percentile as these do."""
+        count, calls = self.count, self.calls
+        if calls in (1, count):
+            return [count] * len(percents)  # one call cannot show how calls differ
         # Few turns lie in a far tail, so how they cluster is also judged nearer the middle.
-        own, inward = (self._design_effect(50 + (percent - 50) * k, sizes) for k in (1, 0.85))
-        effect = max(1.0, own, (own + inward) / 2)
+        judged = [50 + (percent - 50) * k for percent in percents for k in (1, _INWARD)]
+        effects = [
+            1.0 if below == count else squares * calls / (calls - 1) / (below * (1 - below / count))
+            for below, squares in self._clustering(self._ranked([self._rank(p) for p in judged]))
+        ]
         z = NormalDist().inv_cdf((1 + confidence) / 2)
         widening = (1 + (z * z + 1) / (4 * (calls - 1))) ** 2  # Student's t over z, squared
-        return max(round(len(self) / (effect * widening)), calls)
-
-    def _design_effect(self, percent: float, sizes: NDArray[np.int64]) -> float:
-        count = len(self)
-        below = int(np.searchsorted(self.values, self.values[self._rank(percent) - 1], "right"))
-        if below == count:
-            return 1.0
-        share = below / count
-        residuals = np.bincount(self._calls[:below], minlength=len(sizes)) - share * sizes
-        variance = float(residuals @ residuals) * len(sizes) / (len(sizes) - 1)
-        return variance / (count * share * (1 - share))
+        return [
+            max(round(count / (max(1.0, own, (own + inward) / 2) * widening)), calls)
+            for own, inward in zip(effects[::2], effects[1::2], strict=True)
+        ]
 
 
-def sample_of(records: Sequence[Record], metric: str) -> Sample:
-    """Over the answered turns, except for `waited_ms`, which only unanswered ones have."""
-    status = "no_reply" if metric == "waited_ms" else "answered"
-    known = [r for r in records if r.status == status and r.metric(metric) is not None]
-    estimated = sum(record.is_estimate(metric) for record in known if record.inferred)
-    return Sample(
-        [record.metric(metric) or 0.0 for record in known], call_numbers(known), estimated
-    )
+class Sample(Distribution):
+    """`calls` has a small whole number for each value, which is the same within a call."""
 
+    def __init__(
+        self, values: ArrayLike, calls: ArrayLike | None = None, estimated: int = 0
+    ) -> None:
+        self._unsorted = np.asarray(values, dtype=np.float64)
+        self.count, self.estimated = len(self._unsorted), estimated
+        self._calls = np.arange(self.count) if calls is None else np.asarray(calls, dtype=np.intp)
 
-def call_numbers(records: Sequence[Record]) -> NDArray[np.int64]:
-    """From 0, for each conversation. A turn that names none is a call of its own."""
-    numbers: dict[str | int, int] = {}
-    calls = (record.conversation_id or position for position, record in enumerate(records))
-    return np.array([numbers.setdefault(call, len(numbers)) for call in calls], dtype=np.int64)
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        return np.sort(self._unsorted)
+
+    @cached_property
+    def _sizes(self) -> NDArray[np.intp]:
+        return np.bincount(self._calls)
+
+    @property
+    def calls(self) -> int:
+        return int(np.count_nonzero(self._sizes))
+
+    def _total(self) -> float:
+        return float(self.values.sum())
+
+    def _ranked(self, ranks: Sequence[int]) -> list[float]:
+        return [float(self.values[rank - 1]) for rank in ranks]
+
+    def _clustering(self, limits: Sequence[float]) -> list[tuple[int, float]]:
+        found = {}
+        for limit in set(limits):
+            above = self._calls.compress(self._unsorted > limit)  # the fewer, and the same squares
+            counts = np.bincount(above, minlength=len(self._sizes))
+            excess = counts - len(above) / self.count * self._sizes
+            found[limit] = self.count - len(above), float(np.square(excess).sum())
+        return [found[limit] for limit in limits]
 
 
 def _binomial_ranks(size: int, share: float, confidence: float) -> tuple[int, int]:
     """The ranks between which the true percentile lies; 0 or `size + 1` where there is none."""
     if share >= 1:
         return size, size + 1
-    counts = np.arange(1, size + 1)
+    reach = _DEVIATIONS_SUMMED * (math.sqrt(size * share * (1 - share)) + 2)
+    first, last = max(int(size * share - reach), 0), min(int(size * share + reach), size)
+    counts = np.arange(first + 1, last + 1)
     steps = np.log((size - counts + 1) / counts) + math.log(share / (1 - share))
-    log_mass = np.concatenate(([0.0], np.cumsum(steps))) + size * math.log(1 - share)
-    cumulative = np.cumsum(np.exp(log_mass))
+    log_mass = np.concatenate(([0.0], np.cumsum(steps)))
+    cumulative = np.cumsum(np.exp(log_mass - log_mass.max()))
+    cumulative /= cumulative[-1]
     tail = (1 - confidence) / 2
     low = int(np.searchsorted(cumulative, tail, "right"))
-    return low, int(np.searchsorted(cumulative, 1 - tail, "left")) + 1
+    return first + low, first + int(np.searchsorted(cumulative, 1 - tail, "left")) + 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from otelvoice._model.turn import NS_PER_MS
-from otelvoice.analysis._traces import Turn
+from otelvoice.analysis._frame import Turn
 from otelvoice.exporters._perfetto.details import Details
 from otelvoice.exporters._perfetto.events import chrome_trace
 from otelvoice.exporters._perfetto.slices import Drawing, draw_record, draw_turn

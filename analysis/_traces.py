@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from otelvoice._model.build import build_record
 from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
-from otelvoice._model.turn import TurnFacts
+from otelvoice.analysis._frame import Turn
 from otelvoice.analysis._readers.formats import read
 from otelvoice.analysis._readers.recordings import IsRecording, read_recordings
 from otelvoice.analysis._readers.source import Source, UnknownFormat
@@ -22,38 +22,22 @@ _NAMES_KEPT = 1_000
 _NAMES_SHOWN = 10
 
 Warn = Callable[[str], None]
-Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
-
-
-def read_turns(
-    paths: Sequence[str | os.PathLike[str]],
-    warn: Warn,
-    on_other_span: Callable[[Span], None] | None = None,
-    mapped: Dialect | None = None,
-    user_channel: int = 0,
-) -> list[Turn]:
-    """In time order. Raises `UserError` if there is no turn at all."""
-    reading = _Reading(warn, on_other_span, mapped, user_channel)
-    reading.add([Path(path) for path in paths])
-    turns = reading.turns()
-    if not turns:
-        raise UserError(f"no turns in {', '.join(map(str, paths))}: {reading.what_was_found()}")
-    return turns
 
 
 def read_exported(folder: Path, warn: Warn) -> list[Turn]:
     """The turns in the span files that `configure` wrote to `folder`, rotated ones included."""
-    files = sorted(folder.glob("spans*.jsonl"))
-    return read_turns(files, warn) if files else []
+    reading = Reading(warn)
+    reading.add_paths(sorted(folder.glob("spans*.jsonl")))
+    return reading.turns()
 
 
-class _Reading:
+class Reading:
     def __init__(
         self,
         warn: Warn,
-        on_other_span: Callable[[Span], None] | None,
-        mapped: Dialect | None,
-        user_channel: int,
+        on_other_span: Callable[[Span], None] | None = None,
+        mapped: Dialect | None = None,
+        user_channel: int = 0,
     ) -> None:
         self._user_channel = user_channel
         self._items_read = 0
@@ -66,9 +50,13 @@ class _Reading:
         self._files_read: dict[Path, int] = {}  # and how many items each held
         self._span_names: Counter[str] = Counter()
 
-    def add(self, paths: list[Path]) -> None:
+    def add_spans(self, spans: Iterable[Span]) -> None:
+        for span in spans:
+            self._add_span(span)
+
+    def add_paths(self, paths: Iterable[str | Path]) -> None:
         recordings = []
-        for path in paths:
+        for path in map(Path, paths):
             try:
                 is_folder = str(path) != "-" and os.path.isdir(path)
                 self._add_folder(path) if is_folder else self._add_file(path)
@@ -104,6 +92,7 @@ class _Reading:
                 self._add_record(record)
 
     def turns(self) -> list[Turn]:
+        """In time order."""
         turns: list[Turn] = [(record, None) for record in self._bare]
         stored = dict(self._identified)
         for facts in self._assembler.turns():

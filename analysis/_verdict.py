@@ -1,13 +1,11 @@
 """Holds turns against a budget."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from otelvoice._model.errors import UserError
-from otelvoice._model.record import METRICS, Record
+from otelvoice._model.record import METRICS, STATUSES
 from otelvoice.analysis._budget import Budget, Limit
-from otelvoice.analysis._statistics import sample_of
+from otelvoice.analysis._measures import Measures
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Verdict:
     confidence: float | None
 
 
-def judge(records: Sequence[Record], budget: Budget, confidence: float | None = None) -> Verdict:
+def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> Verdict:
     """Raises `UserError` for a limit on something that no turn measured."""
     if confidence is not None and not 0.5 < confidence < 1:
         raise UserError(
@@ -49,9 +47,9 @@ def judge(records: Sequence[Record], budget: Budget, confidence: float | None = 
     skipped = [
         limit
         for limit in budget.limits
-        if budget.is_preset and limit.metric != "wait_ms" and not sample_of(records, limit.metric)
+        if budget.is_preset and limit.metric != "wait_ms" and not turns.sample(limit.metric)
     ]
-    counts = Counter(record.status for record in records)
+    counts = turns.counts()
     # Greetings and turns that the user talked past were never owed an answer.
     owed = counts["answered"] + counts["no_reply"]
     rates = [
@@ -60,14 +58,14 @@ def judge(records: Sequence[Record], budget: Budget, confidence: float | None = 
     ]
     if counts["answered"]:
         limits = [
-            _judge_limit(records, limit, confidence)
+            _judge_limit(turns, limit, confidence)
             for limit in budget.limits
             if limit not in skipped
         ]
     elif counts["no_reply"] and rates[0].over:
         limits = []
     else:
-        found = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        found = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
         raise UserError(f"no turn was answered ({found}), so the budget cannot be checked")
     outcomes = [limit.within for limit in limits] + [not rate.over for rate in rates]
     within = False if False in outcomes else None if None in outcomes else True
@@ -79,11 +77,11 @@ def _judge_rate(budget: Budget, status: str, count: int, out_of: int) -> RateVer
     return RateVerdict(status, limit, count, out_of, over=out_of > 0 and count / out_of > limit)
 
 
-def _judge_limit(records: Sequence[Record], limit: Limit, confidence: float | None) -> LimitVerdict:
-    sample = sample_of(records, limit.metric)
+def _judge_limit(turns: Measures, limit: Limit, confidence: float | None) -> LimitVerdict:
+    sample = turns.sample(limit.metric)
     measured = sample.percentile(limit.percent)
     if measured is None:
-        known = ", ".join(metric for metric in METRICS if sample_of(records, metric))
+        known = ", ".join(metric for metric in METRICS if turns.sample(metric))
         raise UserError(
             f"the budget limits {limit.metric}, which these turns never measured. They have {known}"
         )

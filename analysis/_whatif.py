@@ -10,12 +10,11 @@ from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._budget import Budget
-from otelvoice.analysis._insights import timed, wait_of
+from otelvoice.analysis._frame import Frame, Turn
 from otelvoice.analysis._replay import KIND_OF_STAGE, Changes, can_replay, predict, predict_wait
 from otelvoice.analysis._report import Report, build_report
-from otelvoice.analysis._statistics import Sample, sample_of
+from otelvoice.analysis._statistics import Sample
 from otelvoice.analysis._toml import suggest
-from otelvoice.analysis._traces import Turn
 
 _SKIPPED_BY_CACHE = {"text": ("llm", "text_buffer"), "audio": ("tts",)}  # in order of lookup
 
@@ -59,24 +58,23 @@ class Prediction(Report):
 
 
 def what_if(
-    turns: Sequence[Turn],
+    frame: Frame,
     cut_ms: Mapping[str, float],
     scale: Mapping[str, float],
     caches: Mapping[str, tuple[float, float]],
     by: Sequence[str] = (),
     budget: Budget | None = None,
 ) -> Prediction:
-    records = [record for record, _ in turns]
-    answered = [turn for turn in turns if timed([turn[0]])]
+    answered = frame.timed.turns()
     if not answered:
         raise UserError("no answered turn has a wait, so there is nothing to replay")
     kinds = _kinds(answered)
     changes = Changes(_checked(scale, kinds, least=0), _checked(cut_ms, kinds, least=-math.inf))
     predicted = (
-        [predict(record, facts, changes) for record, facts in turns] if cut_ms or scale else records
+        Frame.of([predict(*turn, changes) for turn in frame.turns()]) if cut_ms or scale else frame
     )
     replayed = sum(can_replay(*turn) for turn in answered)
-    before = sample_of(records, "wait_ms")
+    before = frame.sample("wait_ms")
     details = WhatIf(
         dict(changes.cut_ms),
         dict(changes.scale),
@@ -87,6 +85,10 @@ def what_if(
         caches=_weigh_caches(answered, changes, caches),
     )
     return Prediction(**vars(build_report(predicted, by, budget)), whatif=details)
+
+
+def _wait_of(record: Record) -> float:
+    return record.wait_ms or 0.0
 
 
 def _kinds(turns: Sequence[Turn]) -> list[str]:
@@ -111,15 +113,15 @@ def _checked(given: Mapping[str, float], kinds: list[str], least: float) -> dict
 
 def _rank(turns: Sequence[Turn], kinds: list[str]) -> list[Gain]:
     def percentiles(waits: list[float]) -> list[float]:
-        sample = Sample(waits, np.arange(len(waits)))
+        sample = Sample(waits)
         return [sample.percentile(percent) or 0 for percent in (50, 95)]
 
     def halved(record: Record, facts: TurnFacts | None, kind: str) -> float:
         if record.path and kind not in record.path:  # off the path, less of it buys nothing
-            return wait_of(record)
+            return _wait_of(record)
         return predict_wait(record, facts, Changes(scale={kind: 0.5}))
 
-    before = percentiles([wait_of(record) for record, _ in turns])
+    before = percentiles([_wait_of(record) for record, _ in turns])
     gains = []
     for kind in kinds:
         after = percentiles([halved(record, facts, kind) for record, facts in turns])
@@ -178,6 +180,6 @@ def _mean_wait(turns: Sequence[Turn], changes: Changes, hits: tuple[str, ...]) -
         predicted = predict(record, facts, now)
         at = predicted.at if "decided" in predicted.at else record.at
         waits.append(
-            wait_of(predicted) - (max(at["first_text"] - at["decided"], 0) if is_marked else 0)
+            _wait_of(predicted) - (max(at["first_text"] - at["decided"], 0) if is_marked else 0)
         )
     return float(np.mean(waits))

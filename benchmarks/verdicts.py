@@ -10,12 +10,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from otelvoice.analysis._compare import compare
 from otelvoice.analysis._statistics import Sample
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.simulated import simulate
+from support.simulated import compare, simulate
 
 RUNS = 1_000
 

@@ -1,4 +1,4 @@
-"""What the file exporters share: they never raise, and they catch up when no spans are coming."""
+"""What the exporters share: they never raise, and they catch up when no spans are coming."""
 
 import os
 import threading
@@ -23,19 +23,15 @@ _TICK_S = 0.25
 
 # How much to write: what has settled; all that is whole; everything, for the last time.
 Urgency = Literal["due", "flush", "final"]
+DELAYS: dict[Urgency, dict[str, float]] = {  # as `LiveRecords.take` has them
+    "due": {},
+    "flush": {"settle_s": 0},
+    "final": {"settle_s": 0, "patience_s": 0},
+}
 
 
-class FileExporter(SpanExporter, ABC):
-    file_name: ClassVar[str]
-
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        if path is None:
-            path = os.environ.get("OTELVOICE_DIR") or DEFAULT_FOLDER
-            path = Path(path, self.file_name)
-        # Absolute, because the app may change its working folder.
-        self._path = Path(os.path.abspath(os.path.expanduser(path)))
-        if os.path.isdir(self._path):
-            self._path /= self.file_name
+class CatchingUpExporter(SpanExporter, ABC):
+    def __init__(self) -> None:
         self._closed = False
         self._start_afresh()
         _exporters.add(self)
@@ -61,19 +57,6 @@ class FileExporter(SpanExporter, ABC):
     def _is_behind(self) -> bool:
         return False
 
-    def _attempt(self, write: Callable[[], None], what: str, count: int) -> bool:
-        try:
-            write()
-        except OSError as error:
-            count_dropped(what, count)
-            warn_once(
-                (self._path.parent, error.errno),
-                f"cannot write to {self._path.parent}: {error.strerror or error}. "
-                "The app goes on, and otelvoice.dropped() counts what is lost",
-            )
-            return False
-        return True
-
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
         self._inbox: deque[ReadableSpan] = deque()
@@ -93,7 +76,7 @@ class FileExporter(SpanExporter, ABC):
                 return self._write(spans, urgency)
             except Exception as error:
                 count_dropped("spans", len(spans))
-                warn_once(type(self), f"{self._path.name} is missing spans: {error!r}")
+                warn_once(type(self), f"{type(self).__name__} is missing spans: {error!r}")
                 return False
             finally:
                 self._busy = False
@@ -118,6 +101,33 @@ class FileExporter(SpanExporter, ABC):
                     return
 
 
+class FileExporter(CatchingUpExporter):
+    file_name: ClassVar[str]
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        if path is None:
+            path = os.environ.get("OTELVOICE_DIR") or DEFAULT_FOLDER
+            path = Path(path, self.file_name)
+        # Absolute, because the app may change its working folder.
+        self._path = Path(os.path.abspath(os.path.expanduser(path)))
+        if os.path.isdir(self._path):
+            self._path /= self.file_name
+        super().__init__()
+
+    def _attempt(self, write: Callable[[], None], what: str, count: int) -> bool:
+        try:
+            write()
+        except OSError as error:
+            count_dropped(what, count)
+            warn_once(
+                (self._path.parent, error.errno),
+                f"cannot write to {self._path.parent}: {error.strerror or error}. "
+                "The app goes on, and otelvoice.dropped() counts what is lost",
+            )
+            return False
+        return True
+
+
 class LinesExporter(FileExporter):
     def __init__(
         self, path: str | os.PathLike[str] | None = None, *, rotate_bytes: int = ROTATE_BYTES
@@ -131,7 +141,7 @@ class LinesExporter(FileExporter):
         )
 
 
-_exporters: weakref.WeakSet[FileExporter] = weakref.WeakSet()
+_exporters: weakref.WeakSet[CatchingUpExporter] = weakref.WeakSet()
 
 
 @on_fork

@@ -2,14 +2,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import LiveRecords
 from otelvoice._model.encoding import encode_json
-from otelvoice.exporters._base import LinesExporter, Urgency
+from otelvoice.exporters._base import DELAYS, LinesExporter, Urgency
 from otelvoice.exporters._sdk import from_sdk
-
-_DELAYS: dict[Urgency, dict[str, float]] = {
-    "due": {},
-    "flush": {"settle_s": 0},
-    "final": {"settle_s": 0, "patience_s": 0},
-}
 
 
 class TurnRecordExporter(LinesExporter):
@@ -30,7 +24,7 @@ class TurnRecordExporter(LinesExporter):
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
         for span in spans:
             self._live.add(from_sdk(span))
-        records = self._live.take(**_DELAYS[urgency])
+        records = [record for record, _ in self._live.take(**DELAYS[urgency])]
         if not records and (self._file_exists or not spans):
             return True
         self._file_exists = True

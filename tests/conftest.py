@@ -82,12 +82,13 @@ def visit():
         browser = playwright.chromium.launch(executable_path=chromium())
 
         def open_page(path, **options):
-            own = (path.as_uri(), "data:")
-            page = browser.new_context(offline=True, **options).new_page()
+            url = path if isinstance(path, str) else path.as_uri()
+            own = (url, "data:")
+            page = browser.new_context(offline=url != path, **options).new_page()
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda message: faults.append(message.text))
             page.on("request", lambda r: r.url.startswith(own) or faults.append(r.url))
-            page.goto(path.as_uri())
+            page.goto(url)
             return page
 
         yield open_page

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelvoice._agent import remote_llm, sse
-from otelvoice._agent.remote_llm import RemoteModel
 from otelvoice._agent.text import speakable_chunks, strip_fillers
+from otelvoice._clients import openai_api, sse
+from otelvoice._clients.openai_api import RemoteModel
 from otelvoice._demo.harness import play
 from otelvoice._model.errors import UserError
 
@@ -115,7 +115,7 @@ def test_the_first_token_is_the_first_text_and_is_not_held_back():
     ],
 )
 def test_a_servers_failure_is_named(monkeypatch, parts, status, message):
-    monkeypatch.setattr(remote_llm, "READ_TIMEOUT_S", 1)
+    monkeypatch.setattr(openai_api, "READ_TIMEOUT_S", 1)
     with serving(*parts, status=status) as url, pytest.raises(UserError, match=message):
         list(RemoteModel(url).stream([], 60))
 

@@ -3,20 +3,23 @@
 import gzip
 import json
 import re
-from importlib.util import find_spec
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from support.cli import read_lines
-from support.programs import free_port, http_server, require, run_app, running, wait_until
+from support.programs import (
+    collector,
+    free_port,
+    http_server,
+    run_app,
+    wait_until,
+)
 
 
 @pytest.fixture
 def rotel():
-    program = Path(require(find_spec("rotel"), "rotel").origin).with_name("rotel-agent")
     span_ids = []
 
     def receive(handler, body):
@@ -27,19 +30,8 @@ def rotel():
         handler.send_header("Content-Length", "0")
         handler.end_headers()
 
-    ports = {"http/protobuf": free_port(), "grpc": free_port()}
-    with http_server(receive) as sink:
-        options = {
-            "otlp-http-endpoint": f"127.0.0.1:{ports['http/protobuf']}",
-            "otlp-grpc-endpoint": f"127.0.0.1:{ports['grpc']}",
-            "otlp-exporter-endpoint": sink,
-            "otlp-exporter-protocol": "http",
-            "otlp-exporter-compression": "gzip",
-        }
-        command = [program, "start", *(f"--{name}={value}" for name, value in options.items())]
-        with running(command, ports["http/protobuf"]):
-            urls = {protocol: f"http://127.0.0.1:{port}" for protocol, port in ports.items()}
-            yield SimpleNamespace(urls=urls, span_ids=span_ids)
+    with http_server(receive) as sink, collector(sink) as (urls, _):
+        yield SimpleNamespace(urls=urls, span_ids=span_ids)
 
 
 def ids_in(folder):

@@ -5,10 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from otelvoice._model.record import Record
-from otelvoice.analysis._compare import compare
 
 from support.cli import write_lines
-from support.simulated import as_rows, simulate
+from support.simulated import as_rows, compare, simulate
 
 
 @pytest.fixture

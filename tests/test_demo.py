@@ -179,6 +179,17 @@ def test_with_a_real_llama_server(llama, tmp_path):
     assert "five dollars" in replies
 
 
+def test_a_load_test_of_a_real_llama_server(llama, tmp_path, cli):
+    options = ["--streams=1,3", "--every=1", "--duration=2", "--max-tokens=4", "--timeout=60"]
+    command = [sys.executable, "-m", "otelvoice", "load", "--chat", llama[0], "--out", tmp_path]
+    subprocess.run([*command, *options, "--within-ms=60000"], check=True, capture_output=True)
+    levels = load(tmp_path, "load")["levels"]
+    assert [(level["turns"], level["errors"]) for level in levels] == [(2, 0), (6, 0)]
+    report = cli.report(tmp_path, "--where", "streams=3")
+    assert report["metrics"]["llm_first_ms"]["p50"] == levels[1]["p50_ms"]
+    assert (report["turns"]["answered"], report["metrics"]["wait_ms"]["n"]) == (6, 0)
+
+
 def test_without_a_network_it_says_what_is_missing(tmp_path):
     cache = str(tmp_path / "cache")
     unreachable = f"http://127.0.0.1:{free_port()}"

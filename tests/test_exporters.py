@@ -85,7 +85,7 @@ def test_records_wait_for_their_spans_and_are_revised_by_late_ones(app, clock):
         for span in spans:
             records.add(from_sdk(span))
         clock.sleep(seconds * 1000)
-        return [(record.status, record.barge_in_ms) for record in records.take()]
+        return [(record.status, record.barge_in_ms) for record, _ in records.take()]
 
     turn = plain_turn(clock)
     assert after(299, app.spans[1:]) == []

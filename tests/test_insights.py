@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from otelvoice import analysis
+from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._insights import find_patterns
 
 from support.app import plain_turn
@@ -53,7 +54,9 @@ def test_the_four_segments(cli, turns):
 )
 def test_patterns_over_a_call(calls, extra, found):
     rng = np.random.default_rng(4)
-    patterns = find_patterns(simulate(rng, calls, 10, call_spread=100, extra=np.tile(extra, calls)))
+    patterns = find_patterns(
+        Frame.of(simulate(rng, calls, 10, call_spread=100, extra=np.tile(extra, calls)))
+    )
     assert {pattern.name: pattern.ms for pattern in patterns} == pytest.approx(found, rel=0.25)
     assert all(pattern.mostly == "llm_first_token" for pattern in patterns)
 
@@ -61,7 +64,7 @@ def test_patterns_over_a_call(calls, extra, found):
 @pytest.mark.parametrize("calls", [1, 5, 30])
 def test_patterns_are_seldom_seen_where_there_are_none(calls):
     rng = np.random.default_rng(5)
-    assert sum(bool(find_patterns(simulate(rng, calls, 10))) for _ in range(100)) <= 4
+    assert sum(bool(find_patterns(Frame.of(simulate(rng, calls, 10)))) for _ in range(100)) <= 4
 
 
 def test_levers_are_for_the_stage_most_over_budget(cli, turns, tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._html.page import report_page
 from otelvoice.analysis._report import build_report
 
@@ -70,9 +71,7 @@ def test_100_000_wordy_turns_are_under_5_mb(tmp_path, visit):
     records = simulate(np.random.default_rng(1), 10_000, 10)
     for record in records:
         record.text = record.reply = "<" * 400
-    (tmp_path / "r.html").write_bytes(
-        report_page(build_report(records), [(r, None) for r in records])
-    )
+    (tmp_path / "r.html").write_bytes(report_page(build_report(frame := Frame.of(records)), frame))
     assert (tmp_path / "r.html").stat().st_size < 5 * 10**6
     page = visit(tmp_path / "r.html")
     assert column(page, 1)[0] == max(records, key=lambda record: record.e2e_ms).id

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice.analysis._audio.call import Call
-from otelvoice.analysis._traces import Turn
+from otelvoice.analysis._frame import Turn
 
 FEWEST_TURNS = 3  # an offset and a drift can be made to fit any two
 MOST_DRIFT = 0.15

@@ -133,7 +133,7 @@ def _trace_fit(alignment: Alignment) -> TraceFit:
         round(alignment.pace - 1, 6),
         alignment.residual_ms,
         len(unseen),
-        Sample(unseen, range(len(unseen))).percentile(50),
+        Sample(unseen).percentile(50),
         _UNSEEN_IS,
         any(match.turn[0].heard_ms is None for match in matches),
     )

@@ -14,10 +14,10 @@ from otelvoice.analysis._audio.exchanges import Exchange
 from otelvoice.analysis._audio.findings import Findings
 from otelvoice.analysis._audio.recording import Recording, Side
 from otelvoice.analysis._audio.terminal import fit_lines, remarks
+from otelvoice.analysis._frame import Frame, Turn
 from otelvoice.analysis._html.data import Json
-from otelvoice.analysis._html.page import Extras, report_page
+from otelvoice.analysis._html.page import Extras, notes, report_page
 from otelvoice.analysis._report import build_report
-from otelvoice.analysis._traces import Turn
 from otelvoice.audio._listener import HOP_S
 from otelvoice.audio._silero import RATE
 
@@ -42,13 +42,17 @@ def call_page(call: Call, alignment: Alignment | None, found: Findings) -> bytes
             rows[record.id] = {"sound": _sound(recording, exchange, record, pace)}
         if match:
             rows.setdefault(record.id, {})["unseen"] = match.unseen_ms
-    notes = fit_lines(found.trace) + remarks(found)
+    lines = fit_lines(found.trace) + remarks(found)
     if len(call.records) > MOST_CLIPS:
-        notes.append(f"Only the {MOST_CLIPS} longest waits can be played.")
+        lines.append(f"Only the {MOST_CLIPS} longest waits can be played.")
     if recording.seconds > _ROW_S * _MOST_ROWS:
-        notes.append(f"The picture shows the first {_ROW_S * _MOST_ROWS // 60} minutes.")
-    extras = Extras(notes, _overview(recording, found), rows)
-    return report_page(build_report(call.records), turns, extras)
+        lines.append(f"The picture shows the first {_ROW_S * _MOST_ROWS // 60} minutes.")
+    extras = Extras(
+        under_verdict=notes(lines) + '<div id="overview"></div>',
+        data={"overview": _overview(recording, found), "recorded": rows},
+    )
+    frame = Frame.of_turns(turns)
+    return report_page(build_report(frame), frame, extras)
 
 
 def _sound(recording: Recording, exchange: Exchange, record: Record, pace: float) -> Json:

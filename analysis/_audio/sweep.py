@@ -94,7 +94,7 @@ def _first_endpoint(utterance: Utterance, gap_s: float) -> float | None:
 def _replay(utterances: list[Utterance], gap_ms: float) -> Gap:
     late = [(_first_endpoint(u, gap_ms / 1000) or 0) - u.end_s for u in utterances]
     delays = [round(seconds * 1000, 1) for seconds in late if seconds > 0]
-    sample, cut_off = Sample(delays, range(len(delays))), len(late) - len(delays)
+    sample, cut_off = Sample(delays), len(late) - len(delays)
     return Gap(
         gap_ms,
         sample.percentile(50),

@@ -23,7 +23,7 @@ def _headline(found: Findings) -> str:
     call = f"{found.recording}, {found.duration_s:,.1f} s"
     if not waits:
         return f"{call}: the wait is unknown, as no turn was answered."
-    sample, mark = Sample(waits, range(len(waits))), "~" * any(t.inferred for t in found.turns)
+    sample, mark = Sample(waits), "~" * any(t.inferred for t in found.turns)
     median, worst = (mark + milliseconds(sample.percentile(percent)) for percent in (50, 100))
     return f"{call}: waits of {median} ms at the median, and {worst} ms at worst."
 

@@ -1,15 +1,16 @@
 """What the page's script draws. Its size has a bound, however many turns there are."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from otelvoice._model.encoding import encode_json
-from otelvoice._model.record import Record
 from otelvoice._model.turn import NS_PER_MS
-from otelvoice.analysis._traces import Turn
+from otelvoice.analysis._frame import Floats, Frame, Turn
+from otelvoice.analysis._insights import largest_part
 from otelvoice.exporters._perfetto.details import Details
 from otelvoice.exporters._perfetto.slices import Track, draw_record, draw_turn
 
@@ -22,20 +23,19 @@ Json = dict[str, Any]
 
 
 def page_data(
-    sides: Mapping[str, Sequence[Turn]], total: str, limits: list[tuple[str, float]]
+    sides: Mapping[str, Frame],
+    total: str,
+    limits: list[tuple[str, float]],
+    listed: int = MOST_LISTED,
 ) -> Json:
-    timed = {
-        name: [r for r, _ in turns if r.status == "answered" and r.metric(total) is not None]
-        for name, turns in sides.items()
-    }
-    waits = {name: np.array([r.metric(total) for r in side]) for name, side in timed.items()}
+    timed = {name: frame.answered.known(total) for name, frame in sides.items()}
+    waits = {name: side[total] for name, side in timed.items()}
+    share = listed // len(sides), _MOST_LIST_BYTES // len(sides)
     return {
         "limits": limits,
         "histogram": _histogram(waits, limits),
         "trends": [_trend(name, side, waits[name]) for name, side in timed.items() if side],
-        "turns": [
-            row for name, turns in sides.items() for row in _rows(name, turns, total, len(sides))
-        ],
+        "turns": [row for name, side in sides.items() for row in _rows(name, side, total, *share)],
         "total": sum(map(len, sides.values())),
     }
 
@@ -59,18 +59,18 @@ def _histogram(waits: Mapping[str, Any], limits: list[tuple[str, float]]) -> Jso
     }
 
 
-def _trend(name: str, records: list[Record], waits: Any) -> Json:
+def _trend(name: str, turns: Frame, waits: Floats) -> Json:
     """Periods hold equal numbers of turns, so that no percentile rests on a quiet minute."""
-    has_time = all(record.time for record in records)
-    times = [(r.time or 0) / 1000 if has_time else number for number, r in enumerate(records, 1)]
-    few = len(records) < 5 * _TURNS_A_PERIOD
-    count = len(records) if few else min(_PERIODS, len(records) // _TURNS_A_PERIOD)
+    has_time = bool(np.nan_to_num(turns["time"]).all())
+    times = turns["time"] / 1000 if has_time else np.arange(len(turns)) + 1.0
+    few = len(turns) < 5 * _TURNS_A_PERIOD
+    count = len(turns) if few else min(_PERIODS, len(turns) // _TURNS_A_PERIOD)
     periods = [np.sort(period) for period in np.array_split(waits, count)]
     lines = {"wait": 50} if few else {"p50": 50, "p95": 95}
     return {
         "name": name,
         "hasTime": has_time,
-        "x": [float(period[len(period) // 2]) for period in np.array_split(np.array(times), count)],
+        "x": [float(period[len(period) // 2]) for period in np.array_split(times, count)],
         "lines": {
             line: [float(period[math.ceil(percent * len(period) / 100) - 1]) for period in periods]
             for line, percent in lines.items()
@@ -78,42 +78,42 @@ def _trend(name: str, records: list[Record], waits: Any) -> Json:
     }
 
 
-def _rows(side: str, turns: Sequence[Turn], total: str, sides: int) -> list[Json]:
+def _rows(side: str, turns: Frame, total: str, most: int, room: int) -> list[Json]:
     """All of the turns, or the slowest, some unanswered ones, and an even spread of the rest."""
-    most = MOST_LISTED // sides
-    slowest = sorted(turns, key=lambda turn: -(turn[0].metric(total) or 0))[:most]
-    lost = [turn for turn in turns if turn[0].status in ("no_reply", "incomplete")][:most]
-    spread = turns[:: math.ceil(3 * len(turns) / most)] if len(turns) > most else turns
-    rows: dict[int, Json] = {}
-    room = _MOST_LIST_BYTES // sides
-    for place in range(most):
-        for record, facts in (
-            queue[place] for queue in (slowest, lost, spread) if place < len(queue)
-        ):
-            if id(record) not in rows and len(rows) < most and room > 0:
-                rows[id(record)] = _row(side, (record, facts), total)
-                room -= len(embeddable(rows[id(record)]))
-    return list(rows.values())
+    places = np.arange(len(turns))
+    queues = (
+        np.argsort(-np.nan_to_num(turns[total]), kind="stable"),
+        places[np.isin(turns.rows, turns.with_status("no_reply", "incomplete").rows)],
+        places[:: math.ceil(3 * len(turns) / most)] if len(turns) > most else places,
+    )
+    in_turn = (place for trio in zip_longest(*(queue[:most] for queue in queues)) for place in trio)
+    chosen = list(dict.fromkeys(place for place in in_turn if place is not None))[:most]
+    rows = []
+    for turn in turns.take(np.array(chosen, np.intp)).turns():
+        rows.append(turn_row(turn, total, side))
+        if (room := room - len(embeddable(rows[-1]))) <= 0:
+            break
+    return rows
 
 
-def _row(side: str, turn: Turn, total: str) -> Json:
+def turn_row(turn: Turn, total: str = "wait_ms", side: str = "") -> Json:
     record, facts = turn
     drawing = draw_turn(facts, Details()) if facts else draw_record(record, 0)
     origin = next(piece.start for piece in drawing.slices if piece.track is Track.TURN)
     bars = sorted((s for s in drawing.slices if s.track is not Track.TURN), key=lambda s: s.start)
-    parts = record.path or {name: ms for name, ms in record.stages.items() if ms}
     said = {"said": record.text, "reply": record.reply, "problems": "; ".join(record.problems)}
     about = {**said, "estimates": ", ".join(record.inferred)}
     labels = list(record.attributes.items())[:_MOST_LABELS]
     return {
         "side": side,
+        "key": f"{record.trace_id}-{record.span_id}-{record.position}"[:_LONGEST_TEXT],
         "id": _short(record.id),
         "call": _short(record.conversation_id),
         "time": record.time,
         "status": record.status,
         "wait": record.metric(total) if record.status == "answered" else None,
         "estimated": record.is_estimate(total),
-        "mostly": _short(max(parts, key=parts.__getitem__, default=None)),
+        "mostly": _short(largest_part(record)),
         "about": [
             [_short(k), _short(v)] for k, v in [*about.items(), *labels] if v not in (None, "")
         ],

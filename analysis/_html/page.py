@@ -3,13 +3,15 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from html import escape
 from importlib.resources import files
 
 from otelvoice._model.record import STAGES
 from otelvoice.analysis._compare import Comparison
-from otelvoice.analysis._html.data import Json, embeddable, page_data
+from otelvoice.analysis._frame import Frame
+from otelvoice.analysis._html.data import MOST_LISTED, Json, embeddable, page_data
 from otelvoice.analysis._report import Metric, Report
 from otelvoice.analysis._table import Cell, interval_text, milliseconds, text_of
 from otelvoice.analysis._terminal import (
@@ -29,7 +31,6 @@ from otelvoice.analysis._terminal_changes import (
     comparison_headline,
     comparison_notes,
 )
-from otelvoice.analysis._traces import Turn
 
 _TOTALS = ("wait_ms", "heard_ms", "e2e_ms")
 _MOST_GROUPS, _LONGEST_CELL = 100, 200
@@ -37,44 +38,51 @@ _MOST_GROUPS, _LONGEST_CELL = 100, 200
 
 @dataclass(frozen=True)
 class Extras:
-    """What a recording adds to the page."""
+    """What a recording or the live dashboard adds to the page."""
 
-    notes: list[str]
-    overview: list[Json]
-    by_turn: dict[str | None, Json]
+    above: str = ""  # markup, and so is the next
+    under_verdict: str = ""
+    data: Json = field(default_factory=dict)
+    listed: int = MOST_LISTED
+    is_live: bool = False
 
 
-def report_page(report: Report, turns: Sequence[Turn], extras: Extras | None = None) -> bytes:
+def report_page(report: Report, turns: Frame, extras: Extras | None = None) -> bytes:
+    extras = extras or Extras()
     wait, budget = report.metrics["wait_ms"], report.budget
     title, tone = budget_outcome(budget) if budget else (_headline(wait), "plain")
     left_out = [f"{count:,} {status}" for status, count in list(report.turns.items())[2:] if count]
     counts = turn_counts(report) + (f" ({', '.join(left_out)})" if left_out else "")
-    verdict = _figures(wait) + _notes([f"The wait is {meaning_of_wait(report)}.", f"{counts}."])
+    verdict = _figures(wait) + notes([f"The wait is {meaning_of_wait(report)}.", f"{counts}."])
     if budget:
-        verdict += _table(BUDGET_HEADER, budget_rows(budget)) + _notes(advice_lines(report))
-    verdict += _notes((text for text, _ in caveats(report)), "dim")
+        verdict += table(BUDGET_HEADER, budget_rows(budget)) + notes(advice_lines(report))
+    verdict += notes((text for text, _ in caveats(report)), "dim")
     rows: list[list[Cell]] = [
         [stage, *_cells(report.metrics[stage]), f"{report.shares.get(stage, 0):.0%}"]
         for stage in STAGES
         if report.metrics[stage].n and (stage != "unattributed" or report.metrics[stage].max)
     ]
-    stages = _share_bar(report.shares) + _table(["ms", "turns", "p50", "p95", "p99", "share"], rows)
-    stages += _notes(explanations(report)) + _groups(report)
+    stages = _share_bar(report.shares) + table(["ms", "turns", "p50", "p95", "p99", "share"], rows)
+    stages += notes(explanations(report)) + _groups(report)
     limits = [v for v in (budget.limits if budget else ()) if v.metric in _TOTALS]
     lines = [(f"{v.metric} p{v.percentile:g} limit", v.limit_ms) for v in limits]
-    data = page_data({"": turns}, "wait_ms", lines)
-    if extras:
-        verdict += _notes(extras.notes) + '<div id="overview"></div>'
-        data |= {"overview": extras.overview, "recorded": extras.by_turn}
-    return _page(title, tone, verdict, stages, data)
+    data = page_data({"": turns}, "wait_ms", lines, extras.listed)
+    return _page(title, tone, verdict, stages, data, extras)
 
 
-def comparison_page(result: Comparison, a: Sequence[Turn], b: Sequence[Turn]) -> bytes:
+def message_page(title: str, why: str, extras: Extras) -> bytes:
+    data = page_data({"": Frame.of([])}, "wait_ms", [])
+    return _page(title, "warn", notes([why]), "", data, extras)
+
+
+def comparison_page(result: Comparison, a: Frame, b: Frame) -> bytes:
     rows = change_rows(result)
-    verdict = _table(CHANGE_HEADER, rows[:2]) + _notes(comparison_notes(result))
+    verdict = table(CHANGE_HEADER, rows[:2]) + notes(comparison_notes(result))
     data = page_data({"A": a, "B": b}, result.total, [])
-    stages = _table(CHANGE_HEADER, rows[2:])
-    return _page(comparison_headline(result), TONES[result.verdict], verdict, stages, data)
+    stages = table(CHANGE_HEADER, rows[2:])
+    return _page(
+        comparison_headline(result), TONES[result.verdict], verdict, stages, data, Extras()
+    )
 
 
 def _headline(wait: Metric) -> str:
@@ -127,43 +135,47 @@ def _groups(report: Report) -> str:
     ]
     header = [", ".join(report.groups[0].by), "turns", "p50", "p95", "p99", "share of turns"]
     more = len(report.groups) - _MOST_GROUPS
-    return _table(header, rows) + _notes([f"{more:,} smaller groups are not shown."] * (more > 0))
+    return table(header, rows) + notes([f"{more:,} smaller groups are not shown."] * (more > 0))
 
 
-def _notes(lines: Iterable[str], tone: str = "") -> str:
+def notes(lines: Iterable[str], tone: str = "") -> str:
     return "".join(f'<p class="{tone}">{escape(line[: 2 * _LONGEST_CELL])}</p>' for line in lines)
 
 
-def _table(header: Sequence[str], rows: list[list[Cell]]) -> str:
+def table(header: Sequence[str], rows: list[list[Cell]]) -> str:
     def cell(content: Cell) -> str:
         tone = "" if isinstance(content, str) else content[1]
         return f'<td class="{tone}">{escape(text_of(content)[:_LONGEST_CELL])}</td>'
 
     head = "".join(f'<th scope="col">{escape(title)}</th>' for title in header)
     body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
-    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-    return f'<div class="scroll" tabindex="0">{table}</div>' if rows else ""
+    markup = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="scroll" tabindex="0">{markup}</div>' if rows else ""
 
 
+@cache
 def _asset(name: str) -> str:
     return files("otelvoice.analysis._html").joinpath(name).read_text(encoding="utf-8")
 
 
-def _page(title: str, tone: str, verdict: str, stages: str, data: Json) -> bytes:
-    scripts = "\n".join(map(_asset, ("uplot.min.js", "page.js", "sound.js", "start.js")))
+def _page(title: str, tone: str, verdict: str, stages: str, data: Json, extras: Extras) -> bytes:
+    scripts = "\n".join(map(_asset, ("uplot.min.js", "page.js", "sound.js", "live.js", "start.js")))
     script = f"/* {_asset('uplot.LICENSE')} */\n{scripts}"
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:; "
+    policy += "connect-src 'self'; form-action 'self'; " * extras.is_live
     policy += f"script-src 'sha256-{digest}'"
+    data = data | extras.data | {"live": extras.is_live}
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <link rel="icon" href="data:,"><title>otelvoice: {escape(title)}</title>
 <style>{_asset("uplot.min.css")}{_asset("page.css")}</style></head><body><main>
-<section><h1 class="{tone}">{escape(title)}</h1>{verdict}</section>
+{extras.above}<section id="verdict"><h1 class="{tone}">{escape(title)}</h1>
+{verdict}{extras.under_verdict}</section>
 <section><h2>Distribution of the wait</h2><div id="histogram"></div></section>
-<section><h2>Stages</h2>{stages}</section>
+<section id="stages"><h2>Stages</h2>{stages}</section>
 <section><h2>Over time</h2><div id="trends"></div></section>
 <section><h2>Turns</h2>
 <label>Find <input id="find" type="search"></label><p id="shown" class="dim" role="status"></p>

@@ -14,3 +14,4 @@ addEventListener("resize", () => {
 drawCharts();
 drawList();
 drawOverview();
+if (data.live) setTimeout(refresh, REFRESH_MS);

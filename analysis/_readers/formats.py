@@ -35,8 +35,6 @@ _JSON_FORMATS: tuple[tuple[str, Callable[[Any], bool], Callable[[Any], Sequence[
     ("turn record", is_record, lambda value: [parse_record(value)]),
 )
 
-_decode_otlp = msgspec.json.Decoder(otlp_json.Request, strict=False).decode
-
 
 class _NotOurs(ValueError):
     """A line of something else, as opposed to a damaged one of ours."""
@@ -89,7 +87,7 @@ def _items(text: bytes) -> Sequence[Item]:
         raise _NotOurs("not JSON")
     if b'"resourceSpans"' in text[:32]:
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return list(otlp_json.spans_of(_decode_otlp(text)))
+            return otlp_json.decode_spans(text)
     try:
         return _of(parse_json(text))
     except RecursionError:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, convert
+from msgspec.json import Decoder
 
 from otelvoice._model.span import Event, Span
 
@@ -74,11 +75,19 @@ class _ResourceSpans(_Message):
     scope_spans: list[_ScopeSpans] | None = None
 
 
-class Request(_Message):
+class _Request(_Message):
     resource_spans: list[_ResourceSpans]
 
 
-def spans_of(request: Request) -> Iterator[Span]:
+_decode = Decoder(_Request, strict=False).decode
+
+
+def decode_spans(text: bytes) -> list[Span]:
+    """Raises `ValueError` unless `text` is one request, with the specification's field names."""
+    return list(_spans_of(_decode(text)))
+
+
+def _spans_of(request: _Request) -> Iterator[Span]:
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes if group.resource else None)
         for scope in group.scope_spans or ():
@@ -139,10 +148,14 @@ def is_otlp(value: dict[str, Any]) -> bool:
 
 
 def otlp_spans(value: dict[str, Any]) -> list[Span]:
-    """Also with protobuf's own field names, and as Tempo's `batches`."""
-    if "resourceSpans" not in value:
-        value = {"resourceSpans": _camel_case(value.get("resource_spans", value.get("batches")))}
-    return list(spans_of(convert(value, Request, strict=False)))
+    return list(_spans_of(convert(normalised(value), _Request, strict=False)))
+
+
+def normalised(value: dict[str, Any]) -> dict[str, Any]:
+    """From protobuf's own field names, or from Tempo's `batches`."""
+    if "resourceSpans" in value:
+        return {"resourceSpans": value["resourceSpans"] or []}
+    return {"resourceSpans": _camel_case(value.get("resource_spans", value.get("batches", [])))}
 
 
 def _camel_case(node: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from otelvoice._model.errors import UserError
 from otelvoice._model.span import Event, Span
-from otelvoice.analysis._readers.source import MAX_DOCUMENT_BYTES, Source
+from otelvoice.analysis._readers.source import HEAD_BYTES, MAX_DOCUMENT_BYTES, Source
 
 _FIELD_1 = 0x0A  # `resource_spans`; as text, a line feed
 _ERROR = 2
@@ -16,6 +16,8 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 def is_protobuf(head: bytes) -> bool:
     # A trace id and a span id, with their lengths, are bytes that no text has.
     starts_well = _FIELD_1 in (head[0], *head[4:5])
+    if starts_well and head[0] < 2 and b"\0" not in head[5:6] and len(head) == HEAD_BYTES:
+        return True  # a prefixed message, whose first span may lie beyond the head
     return (starts_well and b"\x0a\x10" in head and b"\x12\x08" in head) or _ZSTD in head[:8]
 
 
@@ -44,7 +46,7 @@ def read_protobuf(source: Source) -> Iterator[Span]:
             source.warn(f"{source.name}: message {number} skipped: it is not valid OTLP")
             continue
         for group in decoded.resource_spans if prefixed else [decoded]:
-            yield from _spans(group)
+            yield from spans_of(group)
 
 
 def _prefix(stream: IO[bytes]) -> int | None:
@@ -66,7 +68,7 @@ def _field_size(stream: IO[bytes]) -> int | None:
     return None
 
 
-def _spans(group: Any) -> Iterator[Span]:
+def spans_of(group: Any) -> Iterator[Span]:
     resource = _attributes(group.resource.attributes)
     for scope in group.scope_spans:
         for span in scope.spans:

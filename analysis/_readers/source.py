@@ -13,7 +13,7 @@ from otelvoice._model.errors import UserError
 MAX_DOCUMENT_BYTES = 512 * 2**20  # one line, or one JSON document: each is held in memory
 MAX_EXPANSION = 400  # of gzip, past the first 64 MiB; real traces expand 10 to 40 times
 _FREE_EXPANSION_BYTES = 64 * 2**20
-_HEAD_BYTES = 2**16
+HEAD_BYTES = 2**16
 _WARNINGS_A_FILE = 5
 
 
@@ -70,17 +70,17 @@ class Source:
         stream = _buffered(_blocks(file))
         if stream.peek(2).startswith(b"\x1f\x8b"):
             stream = _buffered(self._unzip(stream))
-        head = stream.peek(_HEAD_BYTES)
+        head = stream.peek(HEAD_BYTES)
         encoding = detect_encoding(head)
         if encoding != "utf-8-sig":
             text = codecs.iterdecode(_blocks(stream), encoding, errors="replace")
             stream = _buffered(part.encode() for part in text)
         elif head.startswith(codecs.BOM_UTF8):
             stream.read(len(codecs.BOM_UTF8))
-        self.head = stream.peek(_HEAD_BYTES)
+        self.head = stream.peek(HEAD_BYTES)
         if b"\r" in self.head.rstrip() and b"\n" not in self.head and b"\0" not in self.head:
             stream = _buffered(block.replace(b"\r", b"\n") for block in _blocks(stream))
-            self.head = stream.peek(_HEAD_BYTES)
+            self.head = stream.peek(HEAD_BYTES)
         self.stream = stream
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
@@ -106,7 +106,7 @@ class Source:
 
         unzipped = gzip.GzipFile(fileobj=_buffered(counted()))
         try:
-            while block := unzipped.read1(_HEAD_BYTES):
+            while block := unzipped.read1(HEAD_BYTES):
                 written += len(block)
                 if written > max(_FREE_EXPANSION_BYTES, read * MAX_EXPANSION):
                     raise UserError(
@@ -119,11 +119,11 @@ class Source:
 
 
 def _blocks(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(_HEAD_BYTES), b"")
+    return iter(lambda: file.read(HEAD_BYTES), b"")
 
 
 def _buffered(blocks: Iterator[bytes]) -> io.BufferedReader:
-    return io.BufferedReader(_BlockReader(blocks), _HEAD_BYTES)
+    return io.BufferedReader(_BlockReader(blocks), HEAD_BYTES)
 
 
 class _BlockReader(io.RawIOBase):

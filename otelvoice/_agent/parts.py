@@ -24,6 +24,11 @@ class Embedder(Protocol):
         """A unit vector."""
 
 
+class Knowledge(Protocol):
+    def search(self, question: str, count: int) -> list[str]:
+        """The nearest paragraphs, best first."""
+
+
 class LanguageModel(Protocol):
     name: str
 

@@ -7,8 +7,7 @@ from itertools import chain
 from typing import Literal
 
 from otelvoice import Stage, Turn
-from otelvoice._agent.parts import Audio, LanguageModel, Recogniser, Synthesiser
-from otelvoice._agent.retrieval import KnowledgeBase
+from otelvoice._agent.parts import Audio, Knowledge, LanguageModel, Recogniser, Synthesiser
 from otelvoice._agent.text import prompt, speakable_chunks, strip_fillers, whole_answer
 
 Mode = Literal["serial", "overlap"]
@@ -27,7 +26,7 @@ class Reply:
 @dataclass(frozen=True)
 class Agent:
     asr: Recogniser
-    knowledge: KnowledgeBase
+    knowledge: Knowledge
     llm: LanguageModel
     tts: Synthesiser
 

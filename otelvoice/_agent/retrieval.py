@@ -35,7 +35,6 @@ class KnowledgeBase:
         self._vectors = np.stack([embedder.embed(paragraph) for paragraph in paragraphs])
 
     def search(self, question: str, count: int) -> list[str]:
-        """The nearest paragraphs, best first."""
         similarity = self._vectors @ self._embedder.embed(question)
         return [self._paragraphs[index] for index in np.argsort(-similarity)[:count]]
 

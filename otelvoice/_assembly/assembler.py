@@ -37,22 +37,37 @@ class Assembler:
 
     def add(self, span: Span) -> Hashable | None:
         """Return the key of the group that took the span, if any did."""
+        keys = self.keys_of(span)
+        if keys and self._evicted and keys[0] not in self.groups and hash(keys[0]) in self._evicted:
+            self.too_late += 1
+            return None
+        for key in keys:
+            self.add_to(key, span)
+        return keys[0] if keys else None
+
+    def keys_of(self, span: Span) -> tuple[Hashable, ...]:
+        """Of the span's own group, and then of the framework's group that it replaces."""
         for dialect in self._dialects:
-            key = dialect.group_key(span)
-            if key is None:
-                continue
-            group = self.groups.get(key)
-            if group is None:
-                if hash(key) in self._evicted:
-                    self.too_late += 1
-                    return None
-                group = self.groups[key] = dialect.new_group(span)
+            if (key := dialect.group_key(span)) is not None:
+                framework = span.attributes.get(names.REPLACES)
+                return (key, (str(framework), span.trace_id)) if framework else (key,)
+        return ()
+
+    def keys_of_turn(self, trace_id: str, span_id: str) -> list[Hashable]:
+        """Of the groups that could hold it."""
+        return [(trace_id, span_id), *((dialect.name, trace_id) for dialect in self._dialects)]
+
+    def add_to(self, key: Hashable, span: Span) -> None:
+        framework = span.attributes.get(names.REPLACES)
+        if framework and key == (str(framework), span.trace_id):
+            self.groups[key] = _Replaced()
+        elif (group := self.groups.get(key)) is not None:
             group.add(span)
-            self.groups.move_to_end(key)
-            if framework := span.attributes.get(names.REPLACES):
-                self.groups[str(framework), span.trace_id] = _Replaced()
-            return key
-        return None
+        else:
+            dialect = next(each for each in self._dialects if each.group_key(span) is not None)
+            group = self.groups[key] = dialect.new_group(span)
+            group.add(span)
+        self.groups.move_to_end(key)
 
     def turns(self) -> Iterator[TurnFacts]:
         for group in self.groups.values():

@@ -20,6 +20,9 @@ class Group(Protocol):
 
 
 class Dialect(Protocol):
+    @property
+    def name(self) -> str: ...
+
     def group_key(self, span: Span) -> Hashable | None:
         """None for a span that is not this dialect's."""
 

@@ -41,7 +41,9 @@ class LiveRecords:
             self._changed.pop(key, None)
             self._changed[key] = self._clock()
 
-    def take(self, *, settle_s: float = SETTLE_S, patience_s: float = PATIENCE_S) -> list[Record]:
+    def take(
+        self, *, settle_s: float = SETTLE_S, patience_s: float = PATIENCE_S
+    ) -> list[tuple[Record, TurnFacts]]:
         """The records that are due, and that differ from what was last taken for their turn."""
         records = []
         now = self._clock()
@@ -55,8 +57,9 @@ class LiveRecords:
                 records += self._new_records(key, turns)
         return records
 
-    def _new_records(self, key: Hashable, turns: list[TurnFacts]) -> list[Record]:
-        by_hash = {hash(encode_json(record)): record for record in map(build_record, turns)}
+    def _new_records(self, key: Hashable, turns: list[TurnFacts]) -> list[tuple[Record, TurnFacts]]:
+        built = ((build_record(turn), turn) for turn in turns)
+        by_hash = {hash(encode_json(record)): (record, turn) for record, turn in built}
         before = self._written.pop(key, set())
         self._written[key] = set(by_hash)
         self._assembler.groups[key].shed()
@@ -64,4 +67,4 @@ class LiveRecords:
             oldest, _ = self._written.popitem(last=False)
             if oldest not in self._changed and oldest not in self._in_progress:
                 self._assembler.evict(oldest)
-        return [record for fingerprint, record in by_hash.items() if fingerprint not in before]
+        return [turn for fingerprint, turn in by_hash.items() if fingerprint not in before]

@@ -32,6 +32,7 @@ _KNOWN_BY_ATTRIBUTE = frozenset(
         "tts_fallback_adapter",
     )
 )
+SPAN_NAMES = tuple(sorted(_KNOWN_BY_NAME | _KNOWN_BY_ATTRIBUTE))
 _NOT_LABELS = ("lk.", "gen_ai.", "langfuse.", "error.", "exception.")
 _METRIC = re.compile(r'"(timestamp|duration|ttfb|ttft)"\s*:\s*([-+.\deE]+)\s*[,}]')
 

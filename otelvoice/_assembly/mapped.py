@@ -80,8 +80,12 @@ class MappedDialect:
     stages: dict[str, StageRule]
     instants: dict[str, Moment]
 
+    @property
+    def name(self) -> str:
+        return "mapped"
+
     def group_key(self, span: Span) -> Hashable:
-        return "mapped", span.trace_id  # any span may be the link between a stage and its turn
+        return self.name, span.trace_id  # any span may be the link between a stage and its turn
 
     def new_group(self, span: Span) -> "_MappedTrace":
         return _MappedTrace(self, span.trace_id)

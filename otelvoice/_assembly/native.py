@@ -5,15 +5,17 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from otelvoice._assembly.values import as_count, as_counts, as_flag, as_string, ms_after
+from otelvoice._assembly.values import as_count, as_counts, as_flag, as_number, as_string, ms_after
 from otelvoice._model import names
 from otelvoice._model.span import Span
-from otelvoice._model.turn import Endpoint, Instant, Outcome, TurnFacts, Work
+from otelvoice._model.turn import Endpoint, Instant, Outcome, TurnFacts, Work, to_ms
 
 _OUTCOMES: dict[Any, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
 
 
 class NativeDialect:
+    name = "otelvoice"
+
     def group_key(self, span: Span) -> Hashable | None:
         turn_id = _turn_span_id(span)
         return (span.trace_id, turn_id) if turn_id else None
@@ -135,4 +137,11 @@ def _work(span: Span, index: int, kind: str) -> Work:
         filler=as_flag(attribute(names.STAGE_FILLER)),
         discarded=as_flag(attribute(names.STAGE_DISCARDED)),
         span_id=span.span_id,
+        real_time_factor=_real_time_factor(span) if names.AUDIO_MS in span.attributes else None,
     )
+
+
+def _real_time_factor(span: Span) -> float | None:
+    audio_ms = as_number(span.attributes[names.AUDIO_MS]) or 0
+    idle_ms = as_number(span.attributes.get(names.STAGE_CONSUMER_WAIT_MS)) or 0
+    return max(to_ms(span.end - span.start) - idle_ms, 0) / audio_ms if audio_ms > 0 else None

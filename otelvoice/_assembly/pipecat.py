@@ -19,6 +19,7 @@ _SIGNATURES = {
     "llm": "stream",
     "tts": "voice_id",
 }
+SPAN_NAMES = tuple(_SIGNATURES)
 _SAME_MOMENT = 20 * NS_PER_MS  # for a frame to cross the pipeline
 _LONGEST_BUFFER = 500 * NS_PER_MS  # from first audio to the transport
 

@@ -3,26 +3,25 @@
 import io
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from otelvoice._cli.output import say, show, write_file
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.errors import UserError
-from otelvoice._model.record import Record
-from otelvoice._model.span import Span
 from otelvoice.analysis import _compare
 from otelvoice.analysis._budget import Budget, load_budget
 from otelvoice.analysis._ci import junit, markdown
 from otelvoice.analysis._flat import write_csv
+from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._html.page import comparison_page, report_page
 from otelvoice.analysis._map import load_map
+from otelvoice.analysis._query import Query
 from otelvoice.analysis._report import build_report
-from otelvoice.analysis._select import select
+from otelvoice.analysis._select import Selection
 from otelvoice.analysis._table import Style
 from otelvoice.analysis._terminal import render_check, render_report
 from otelvoice.analysis._terminal_changes import render_comparison, render_prediction
 from otelvoice.analysis._timeline import timeline
-from otelvoice.analysis._traces import Turn, read_turns
 from otelvoice.analysis._whatif import what_if
 from otelvoice.exporters._perfetto.details import Details
 
@@ -30,9 +29,10 @@ _EXIT_CODES = {True: 0, False: 1, None: 3}
 
 
 def report(options: Namespace) -> int:
-    budget, turns = _budget(options), selected_turns(options)
-    result = build_report(_records(turns), _keys(options.by), budget)
-    if options.html:
+    budget, by, query = _budget(options), _keys(options.by), query_of(options, options.traces)
+    turns = query.frame() if options.html else query.measures(by)
+    result = build_report(turns, by, budget)
+    if isinstance(turns, Frame) and options.html:
         write_file(options.html, report_page(result, turns), options.traces)
     show(result, render_report, options.json)
     return 0
@@ -40,7 +40,8 @@ def report(options: Namespace) -> int:
 
 def check(options: Namespace) -> int:
     budget = _budget(options)
-    result = build_report(_records(selected_turns(options)), (), budget, options.confidence)
+    turns = query_of(options, options.traces).measures()
+    result = build_report(turns, (), budget, options.confidence)
     assert result.budget
     if options.junit:
         write_file(options.junit, junit(result), options.traces)
@@ -49,8 +50,8 @@ def check(options: Namespace) -> int:
 
 
 def compare(options: Namespace) -> int:
-    a, b = selected_turns(options, [options.a]), selected_turns(options, [options.b])
-    result = _compare.compare(_records(a), _records(b), _keys(options.pair_by))
+    a, b = (query_of(options, [side]).frame() for side in (options.a, options.b))
+    result = _compare.compare(a, b, _keys(options.pair_by))
     if options.html:
         write_file(options.html, comparison_page(result, a, b), [options.a, options.b])
     show(result, render_comparison, options.json)
@@ -63,13 +64,15 @@ def whatif(options: Namespace) -> int:
     given = _numbers(options.cache, "--cache audio=0.8,20")
     caches = {name: (hit_rate, lookup) for name, (hit_rate, lookup) in given.items()}
     budget = _budget(options)
-    result = what_if(selected_turns(options), cut, scale, caches, _keys(options.by), budget)
+    result = what_if(
+        query_of(options, options.traces).frame(), cut, scale, caches, _keys(options.by), budget
+    )
     show(result, render_prediction, options.json)
     return 0
 
 
 def records(options: Namespace) -> int:
-    found = _records(selected_turns(options))
+    found = query_of(options, options.traces).frame().records()
     if options.csv:
         text = io.StringIO(newline="")
         write_csv(found, text)
@@ -81,7 +84,7 @@ def records(options: Namespace) -> int:
 
 def perfetto(options: Namespace) -> int:
     details = Details()
-    trace = timeline(selected_turns(options, on_other_span=details.add), details)
+    trace = timeline(query_of(options, options.traces).frame(details.add).turns(), details)
     if options.out is None or str(options.out) == "-":
         sys.stdout.buffer.write(trace)
     else:
@@ -90,18 +93,10 @@ def perfetto(options: Namespace) -> int:
     return 0
 
 
-def selected_turns(
-    options: Namespace,
-    paths: Sequence[str] | None = None,
-    on_other_span: Callable[[Span], None] | None = None,
-) -> list[Turn]:
+def query_of(options: Namespace, traces: Sequence[str]) -> Query:
+    selection = Selection.of(options.where, options.since, options.until)
     mapped = load_map(options.map) if options.map else None
-    turns = read_turns(paths or options.traces, say, on_other_span, mapped, options.user_channel)
-    return select(turns, options.where, options.since, options.until)
-
-
-def _records(turns: list[Turn]) -> list[Record]:
-    return [record for record, _ in turns]
+    return Query(traces, say, selection, mapped, options.user_channel)
 
 
 def _budget(options: Namespace) -> Budget | None:

@@ -25,6 +25,9 @@ class _Parser(argparse.ArgumentParser):
     def file(self, name: str, help: str, **options: Any) -> None:
         self.add_argument(*name.split(), type=Path, help=help, **{"metavar": "FILE", **options})
 
+    def setting(self, name: str, default: object, help: str) -> None:
+        self.add_argument(name, type=type(default), default=default, help=f"{help} (%(default)s)")
+
     def repeated(self, name: str, metavar: str, help: str) -> None:
         self.add_argument(name, action="append", default=[], metavar=metavar, help=help)
 
@@ -122,8 +125,49 @@ def parser() -> argparse.ArgumentParser:
     run.flag("--transcripts", "also record what was said")
     run.add_argument("app", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="the app to run")
 
+    serve = command("serve", "serve", "receive spans, and show a live dashboard and metrics")
+    serve.file("--data", "folder for the store", metavar="DIR", required=True)
+    serve.add_argument("--port", type=int, default=4318, help="(default: %(default)s)")
+    serve.add_argument("--host", default="127.0.0.1", help="any but loopback needs a token")
+    serve.add_argument("--token", help="demand this; OTELVOICE_TOKEN keeps it out of `ps`")
+    serve.repeated("--allow-host", "NAME", "also answer to this name, as behind a proxy")
+    serve.file("--budget", _BUDGET)
+    serve.file("--map", "TOML that describes your own app's spans")
+    serve.add_argument(
+        "--retention", metavar="TIME", help="delete spans after this long, such as 7d"
+    )
+    serve.add_argument(
+        "--max-gb", type=float, metavar="GB", help="delete the oldest spans past this"
+    )
+
+    load = command("load", "load", "latency against the number of concurrent streams")
+    target = load.add_mutually_exclusive_group(required=True)
+    target.add_argument("--chat", metavar="URL", help="an OpenAI-compatible chat server")
+    target.add_argument("--speech", metavar="URL", help="an OpenAI-compatible speech server")
+    target.add_argument(
+        "--function", metavar="FILE.py:NAME", help="your own, which is given a turn"
+    )
+    load.file(
+        "--out", "folder for the spans, the figures and the plot", metavar="DIR", required=True
+    )
+    load.setting("--streams", "1,8,32,64", "the levels to run")
+    load.setting("--every", 5.0, "seconds from one turn of a stream to its next")
+    load.setting("--duration", 30.0, "seconds at each level")
+    load.setting("--timeout", 10.0, "seconds that a whole turn may take")
+    load.add_argument("--within-ms", type=float, metavar="MS", help="the limit on p95 (1000)")
+    load.file("--budget", _BUDGET)
+    load.add_argument("--model", help="(default: the first that the server lists)")
+    load.repeated("--text", "TEXT", "what to ask or to say; several are taken in turn")
+    load.setting("--max-tokens", 40, "of a chat reply")
+    load.setting("--voice", "alloy", "of the speech")
+    load.setting("--rate", 24_000, "of the speech, in Hz")
+    load.flag("--json", "print every figure as JSON")
+
     demo = command("demo", "demo", "trace a small voice agent with real models")
     demo.file("--out", "folder for the results", metavar="DIR", required=True)
     demo.add_argument("--llm-url", metavar="URL", help="an OpenAI-compatible server to use")
     demo.add_argument("--llm-model", metavar="NAME", help="the model to ask that server for")
+    demo.flag("--production", "run it behind a collector, the dashboard and Prometheus")
+    demo.add_argument("--turns", type=int, default=16, help="with --production (%(default)s)")
+    demo.flag("--exit", "with --production: stop after the last turn, and not at Ctrl-C")
     return top

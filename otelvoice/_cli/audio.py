@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from otelvoice._cli.analyse import selected_turns
+from otelvoice._cli.analyse import query_of
 from otelvoice._cli.output import as_json, say, show, write_file
 from otelvoice._model.errors import UserError
 from otelvoice._model.extras import needs_extra
@@ -36,7 +36,7 @@ def audio(options: Namespace) -> int:
     if not options.trace and (options.where or options.since or options.until or options.map):
         raise UserError("--where, --since, --until and --map choose spans, so they need --trace")
     details = Details()
-    turns = selected_turns(options, options.trace, details.add) if options.trace else None
+    turns = query_of(options, options.trace).frame(details.add).turns() if options.trace else None
     call = read_call(paths, options.user_channel, say)
     alignment = align(call, turns) if turns else None
     found, inputs = findings_of(call, alignment), [*paths, *options.trace]

@@ -1,20 +1,33 @@
 import sys
 from argparse import Namespace
 
-from otelvoice._cli.output import make_folder, say
+from otelvoice._cli.output import make_folder, require_spans, say
 from otelvoice._model.errors import UserError
 from otelvoice._model.extras import needs_extra
-from otelvoice._tracing.runtime import sdk_is_disabled
 from otelvoice.analysis._table import Style
+
+_FEWEST_TURNS = 8  # the alert wants three slow ones
 
 
 def demo(options: Namespace) -> int:
     if options.llm_model and not options.llm_url:
         raise UserError("--llm-model names a model on a server, so it needs --llm-url")
-    if sdk_is_disabled():
-        raise UserError("the demo measures with spans, and OTEL_SDK_DISABLED switches them off")
+    if options.turns < _FEWEST_TURNS:
+        raise UserError(f"--turns must be {_FEWEST_TURNS} or more")
+    require_spans()
     with needs_extra("demo"):
+        from otelvoice._agent.local_llm import LocalModel
+        from otelvoice._clients.openai_api import RemoteModel
+        from otelvoice._demo.production import run_production
         from otelvoice._demo.run import run_demo
+        from otelvoice._demo.services import find_programs
+    if options.production:
+        find_programs()
     make_folder(options.out)
-    print(run_demo(options.out, options.llm_url, options.llm_model, say, Style.of(sys.stdout)))
+    say("loading the models")
+    llm = RemoteModel(options.llm_url, options.llm_model) if options.llm_url else LocalModel()
+    if options.production:
+        run_production(options.out.absolute(), llm, options.turns, not options.exit, say)
+    else:
+        print(run_demo(options.out, llm, options.llm_url, say, Style.of(sys.stdout)))
     return 0

@@ -10,6 +10,7 @@ import msgspec
 
 from otelvoice._model.encoding import encode_json, printable
 from otelvoice._model.errors import UserError
+from otelvoice._tracing.runtime import sdk_is_disabled
 
 if TYPE_CHECKING:
     from otelvoice.analysis._table import Style
@@ -22,6 +23,11 @@ _DATA = (b'{"resourceSpans"', b'{"format"', b"RIFF", b"fLaC", b"OggS", b"ID3")
 def say(message: str) -> None:
     """One line of progress, warning or error."""
     print(f"otelvoice: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def require_spans() -> None:
+    if sdk_is_disabled():
+        raise UserError("this measures with spans, and OTEL_SDK_DISABLED switches them off")
 
 
 def make_folder(path: Path) -> None:

@@ -13,6 +13,7 @@ from otelvoice._cli.output import make_folder, say
 from otelvoice._configure.session import RUN_FOLDER_VARIABLE
 from otelvoice._instrument.frameworks import child_environment
 from otelvoice._model.errors import UserError
+from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._report import build_report
 from otelvoice.analysis._table import Style
 from otelvoice.analysis._terminal import render_report
@@ -79,4 +80,4 @@ def _report(folder: Path, began_ms: float) -> None:
         )
     if len(stored) > len(records):
         say(f"left out {len(stored) - len(records):,} turns of earlier runs in {folder}")
-    print(render_report(build_report(records), Style.of(sys.stdout)))
+    print(render_report(build_report(Frame.of(records)), Style.of(sys.stdout)))

@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otelvoice._configure.environment import Unless, load_exporter, requested_exporters
+from otelvoice._configure.meters import flush_own_meters, has_own_meters, meter_provider
 from otelvoice._configure.privacy import without_words
 from otelvoice._configure.provider import app_has_twin, ensure_provider
 from otelvoice._configure.sigterm import handle_sigterm
@@ -21,6 +22,7 @@ from otelvoice._model.losses import dropped, warn_once
 from otelvoice._model.process import on_exit, on_fork
 from otelvoice._tracing import runtime
 from otelvoice.exporters import ChromeTraceExporter, OTLPJsonLinesExporter, TurnRecordExporter
+from otelvoice.exporters._metrics import MetricsExporter
 
 RUN_FOLDER_VARIABLE = "OTELVOICE_RUN_DIR"
 
@@ -65,8 +67,8 @@ def configure(
             files.append(exporter)
         elif exporter:  # a thread each, so that a collector that is down holds up no file
             workers.append(Worker([_once(exporter)], f"spans not sent to {name}", remote=True))
-    if files:
-        workers.append(Worker([_once(exporter) for exporter in files], "spans", remote=False))
+    local = [*map(_once, files), MetricsExporter(meter_provider)]
+    workers.append(Worker(local, "spans", remote=False))
     _workers = workers
     join(provider)
     runtime.on_new_provider = join
@@ -102,6 +104,8 @@ def _stop_export() -> None:
     global _workers
     stopping, _workers = _workers, []
     _flush(stopping)
+    if stopping and has_own_meters():
+        _run_briefly(flush_own_meters)
     if stopping and (losses := dropped()):
         counts = ", ".join(f"{what}: {count:,}" for what, count in losses.items())
         warn_once(counts, f"dropped {counts}")
@@ -117,8 +121,12 @@ def _shutdown_from_signal() -> None:
 
 def _run_briefly(step: Callable[[], object], timeout_s: float = _COLLECTOR_TIMEOUT_S) -> None:
     thread = threading.Thread(target=step, name="otelvoice-shutdown", daemon=True)
-    thread.start()
-    thread.join(timeout_s)
+    try:
+        thread.start()
+    except RuntimeError:  # from Python 3.12, none starts at exit
+        step()
+    else:
+        thread.join(timeout_s)
 
 
 class _Feed(SpanProcessor):

@@ -56,11 +56,11 @@ class Harness:
         agent.asr.finish()
         agent.warm_up()
 
-    def run(self, wav: Path, mode: Mode) -> dict[str, Any]:
+    def run(self, wav: Path, mode: Mode, call: str | None = None) -> dict[str, Any]:
         query = self._queries[wav]
         endpoint = self.endpoints[query.name]
         audio = read_audio(wav)[: round(endpoint.endpoint_s * RATE)]
-        with otelvoice.turn(query.name, mode=mode, language="en") as turn:
+        with otelvoice.turn(query.name, conversation=call, mode=mode, language="en") as turn:
 
             def decide(late_s: float) -> None:
                 turn.endpoint(silence_ms=endpoint.delay_ms, ago_ms=late_s * 1000)

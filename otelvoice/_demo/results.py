@@ -10,9 +10,8 @@ from otelvoice._demo.harness import GAP_S
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.record import Record
 from otelvoice.analysis._audio.endpoints import Endpoint, Endpoints
-from otelvoice.analysis._statistics import sample_of
+from otelvoice.analysis._frame import Frame, Turn
 from otelvoice.analysis._timeline import timeline
-from otelvoice.analysis._traces import Turn
 from otelvoice.exporters._perfetto.details import Details
 
 COMPARED = ("q01", "q03", "q05", "q07", "q09")  # run in both modes
@@ -42,14 +41,15 @@ def write_results(
     serial = [record for record, _ in turns if record.attributes["mode"] == "serial"]
     overlap = [record for record in all_overlap if record.id in COMPARED]
     measured = {
-        stage: round(median(sample_of(overlap, stage).values.tolist()), 3) for stage in BUDGET_MS
+        stage: round(median(Frame.of(overlap).sample(stage).values.tolist()), 3)
+        for stage in BUDGET_MS
     }
     measured["endpoint"] = round(median(endpoint.delay_ms for endpoint in endpoints), 3)
     over_budget = [stage for stage, limit in BUDGET_MS.items() if measured[stage] > limit]
-    e2e = sample_of(all_overlap, "e2e_ms")
+    e2e = Frame.of(all_overlap).sample("e2e_ms")
     report = {
-        "serial_first_audio_p50_ms": sample_of(serial, "first_audio_ms").percentile(50),
-        "overlap_first_audio_p50_ms": sample_of(overlap, "first_audio_ms").percentile(50),
+        "serial_first_audio_p50_ms": Frame.of(serial).sample("first_audio_ms").percentile(50),
+        "overlap_first_audio_p50_ms": Frame.of(overlap).sample("first_audio_ms").percentile(50),
         "e2e_p50_ms": e2e.percentile(50),
         "e2e_p95_ms": e2e.percentile(95),
         "over_budget": over_budget,

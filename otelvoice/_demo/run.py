@@ -5,10 +5,8 @@ from pathlib import Path
 
 import otelvoice
 from otelvoice._agent.asr import SphinxRecogniser
-from otelvoice._agent.local_llm import LocalModel
 from otelvoice._agent.parts import LanguageModel
 from otelvoice._agent.pipeline import Agent, Mode
-from otelvoice._agent.remote_llm import RemoteModel
 from otelvoice._agent.retrieval import KnowledgeBase, MiniLMEmbedder, shop_paragraphs
 from otelvoice._agent.tts import PiperSynthesiser
 from otelvoice._demo.harness import Harness
@@ -17,18 +15,17 @@ from otelvoice._demo.queries import Query, write_queries
 from otelvoice._demo.results import COMPARED, write_results
 from otelvoice._demo.summary import render_summary
 from otelvoice._model.errors import UserError
+from otelvoice.analysis._frame import Turn
 from otelvoice.analysis._table import Style
-from otelvoice.analysis._traces import Turn, read_exported
+from otelvoice.analysis._traces import read_exported
 
 _CALLER_VOICE, _AGENT_VOICE = "john", "ljspeech"
 
 Say = Callable[[str], None]
 
 
-def run_demo(out: Path, llm_url: str | None, llm_model: str | None, say: Say, style: Style) -> str:
+def run_demo(out: Path, llm: LanguageModel, llm_url: str | None, say: Say, style: Style) -> str:
     """Write the demo's files to `out`, and return the summary."""
-    say("loading the models")
-    llm: LanguageModel = RemoteModel(llm_url, llm_model) if llm_url else LocalModel()
     agent = load_agent(llm)
     say("recording the queries, and warming up")
     queries = record_queries(out)

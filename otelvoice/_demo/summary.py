@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from otelvoice._demo.results import BUDGET_MS, Results
-from otelvoice.analysis._statistics import sample_of
+from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._table import Cell, Style, milliseconds
 
 _MILESTONES = {
@@ -20,8 +20,8 @@ def render_summary(results: Results, retrieved_right: list[bool], out: Path, sty
     modes: list[list[Cell]] = [
         [
             milestone,
-            milliseconds(sample_of(results.serial, field).percentile(50)),
-            milliseconds(sample_of(results.overlap, field).percentile(50)),
+            milliseconds(Frame.of(results.serial).sample(field).percentile(50)),
+            milliseconds(Frame.of(results.overlap).sample(field).percentile(50)),
         ]
         for field, milestone in _MILESTONES.items()
     ]

@@ -68,7 +68,7 @@ def _status(turn: TurnFacts, answer: Answer) -> Status:
             work.outcome == "error" and (work.end or 0) <= gave_up.time for work in answer.work
         )
         return "no_reply" if failed or gave_up.time - speech_end >= PATIENCE else "superseded"
-    return "no_reply" if _wait_end(answer) is None else "answered"
+    return "answered" if _wait_end(answer) or answer.time("text_shown") else "no_reply"
 
 
 def _problems(turn: TurnFacts, answer: Answer) -> list[str]:

@@ -30,6 +30,7 @@ MARKS = (
     "barge_in",
     "playback_stop",
     "gave_up",
+    "text_shown",
 )
 
 STAGE = "voice.stage"
@@ -43,6 +44,7 @@ STAGE_LEADING_SILENCE = "voice.stage.leading_silence"
 STAGE_STREAMED = "voice.stage.streamed"
 STAGE_ITEMS = "voice.stage.items"
 STAGE_CONSUMER_WAIT_MS = "voice.stage.consumer_wait_ms"
+AUDIO_MS = "audio_ms"  # a label: the length of the audio that a stage made
 ENDPOINT_DECISION = "voice.endpoint.decision"
 SILENCE_MS = "voice.endpoint.silence_ms"
 

@@ -34,6 +34,7 @@ class Work(Struct, gc=False):
     filler: bool = False
     discarded: bool = False
     span_id: str | None = None
+    real_time_factor: float | None = None
 
     @property
     def finished(self) -> int | None:

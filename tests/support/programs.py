@@ -83,9 +83,9 @@ def is_listening(port):
 
 
 @contextmanager
-def running(command, port):
+def running(command, port, **options):
     process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
     )
     try:
         wait_until(lambda: is_listening(port) or process.poll() is not None)
@@ -113,6 +113,23 @@ def http_server(respond):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@contextmanager
+def collector(sink):
+    """Rotel, forwarding to `sink`. Yields its URL for each protocol, and its process."""
+    program = Path(require(find_spec("rotel"), "rotel").origin).with_name("rotel-agent")
+    ports = {"http/protobuf": free_port(), "grpc": free_port()}
+    options = {
+        "otlp-http-endpoint": f"127.0.0.1:{ports['http/protobuf']}",
+        "otlp-grpc-endpoint": f"127.0.0.1:{ports['grpc']}",
+        "otlp-exporter-endpoint": sink,
+        "otlp-exporter-protocol": "http",
+        "otlp-exporter-compression": "gzip",
+    }
+    command = [program, "start", *(f"--{name}={value}" for name, value in options.items())]
+    with running(command, ports["http/protobuf"]) as process:
+        yield {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}, process
 
 
 def chromium():

@@ -1,18 +1,17 @@
-"""Any server with OpenAI's chat completions API."""
+"""Any server with OpenAI's chat or speech API."""
 
 import json
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 
-from otelvoice._agent import sse
-from otelvoice._agent.parts import Messages
+from otelvoice._clients import sse
 from otelvoice._model.errors import UserError
 
 CONNECT_TIMEOUT_S = 5.0
@@ -21,7 +20,9 @@ ANSWER_TIMEOUT_S = 120.0  # keep-alives would put off the read timeout for ever
 
 
 class RemoteModel:
-    def __init__(self, url: str, model: str | None = None) -> None:
+    def __init__(self, url: str, model: str | None = None, timeout_s: float | None = None) -> None:
+        self._read_timeout_s = timeout_s or READ_TIMEOUT_S
+        self._answer_timeout_s = timeout_s or ANSWER_TIMEOUT_S
         self._base = _api_base(url)
         self._shown = self._base.rpartition("@")[2]  # without a password
         key = os.environ.get("OTELVOICE_LLM_API_KEY")
@@ -33,7 +34,7 @@ class RemoteModel:
                 self._options["cache_prompt"] = False
             self.name = model or _first_model(response)
 
-    def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
+    def stream(self, messages: list[dict[str, str]], max_tokens: int) -> Iterator[str]:
         body = {
             "model": self.name,
             "messages": messages,
@@ -43,11 +44,25 @@ class RemoteModel:
             "stream": True,
             **self._options,
         }
-        with self._clear_errors(), self._request("POST", "chat/completions", body) as response:
+        with self._clear_errors(), closing(self._post("chat/completions", body)) as chunks:
+            yield from _answer(sse.events(chunks))
+
+    def speak(self, text: str, voice: str) -> Iterator[bytes]:
+        body = {"model": self.name, "input": text, "voice": voice, "response_format": "pcm"}
+        with self._clear_errors():
+            yield from self._post("audio/speech", body)
+
+    def _post(self, path: str, body: object) -> Generator[bytes, None, None]:
+        with self._request("POST", path, body) as response:
             if not response.ok:
                 said = response.raw.read(200, decode_content=True).decode(errors="replace")
                 raise ValueError(f"it answered {response.status_code}: {said}")
-            yield from _answer(sse.events(_as_it_comes(response)))
+            # `iter_content` would wait for a full buffer, and so delay the first token.
+            deadline = time.monotonic() + self._answer_timeout_s
+            while chunk := response.raw.read1(2**16, decode_content=True):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                yield chunk
 
     def _request(self, method: str, path: str, body: object = None) -> requests.Response:
         # No session: llama-server closes a kept-alive connection after a streamed reply.
@@ -57,7 +72,7 @@ class RemoteModel:
             json=body,
             headers=self._headers,
             stream=True,
-            timeout=(CONNECT_TIMEOUT_S, READ_TIMEOUT_S),
+            timeout=(CONNECT_TIMEOUT_S, self._read_timeout_s),
         )
 
     @contextmanager
@@ -65,11 +80,11 @@ class RemoteModel:
         try:
             yield
         except (requests.Timeout, urllib3.exceptions.TimeoutError, TimeoutError) as error:
-            raise UserError(f"the LLM server at {self._shown} timed out") from error
+            raise UserError(f"the server at {self._shown} timed out") from error
         except requests.ConnectionError as error:
-            raise UserError(f"cannot connect to the LLM server at {self._shown}") from error
+            raise UserError(f"cannot connect to the server at {self._shown}") from error
         except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-            raise UserError(f"the LLM server at {self._shown} failed: {error}") from error
+            raise UserError(f"the server at {self._shown} failed: {error}") from error
 
 
 def _api_base(url: str) -> str:
@@ -79,8 +94,8 @@ def _api_base(url: str) -> str:
     except ValueError:
         is_url = False
     if not is_url:
-        raise UserError(f"--llm-url must look like http://127.0.0.1:8080/v1, not {url!r}")
-    base = url.rstrip("/").removesuffix("/chat/completions")
+        raise UserError(f"a server's URL must look like http://127.0.0.1:8080/v1, not {url!r}")
+    base = url.rstrip("/").removesuffix("/chat/completions").removesuffix("/audio/speech")
     return base if parts.path.strip("/") else f"{base}/v1"
 
 
@@ -89,15 +104,6 @@ def _first_model(response: requests.Response) -> str:
         return str(response.json()["data"][0]["id"])
     except (ValueError, LookupError, TypeError):
         return "default"  # a server with one model takes any name; another will say so
-
-
-def _as_it_comes(response: requests.Response) -> Iterator[bytes]:
-    """`iter_content` would wait for a full buffer, and so delay the first token."""
-    deadline = time.monotonic() + ANSWER_TIMEOUT_S
-    while chunk := response.raw.read1(2**16, decode_content=True):
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        yield chunk
 
 
 def _answer(events: Iterator[tuple[str, str]]) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Spans in the table that the Collector's ClickHouse exporter writes."""

@@ -1,0 +1,63 @@
+import os
+import socket
+from argparse import Namespace
+from ipaddress import ip_address
+
+from otelvoice._cli.output import say
+from otelvoice._model.errors import UserError
+from otelvoice._model.extras import needs_extra
+from otelvoice._server.settings import Settings
+from otelvoice.analysis._budget import load_budget
+from otelvoice.analysis._select import seconds_in
+
+with needs_extra("server"):
+    import uvicorn
+
+    from otelvoice._server.app import make_app
+    from otelvoice._server.store import Store
+
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+
+def serve(options: Namespace) -> int:
+    host = options.host.strip("[]").lower()
+    try:
+        family, *_, address = socket.getaddrinfo(host, options.port, type=socket.SOCK_STREAM)[0]
+    except (OSError, UnicodeError, OverflowError) as error:
+        raise UserError(f"cannot listen on {host}, port {options.port}: {error}") from None
+    settings = _settings(options, host, ip_address(address[0]).is_loopback)
+    try:
+        listener = socket.create_server(
+            (str(address[0]), options.port), family=family, backlog=2_048
+        )
+    except (OSError, OverflowError) as error:
+        raise UserError(f"cannot listen on {host}, port {options.port}: {error}") from None
+    app = make_app(Store(settings), settings)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    say(f"the dashboard is at {url}/; set OTEL_EXPORTER_OTLP_ENDPOINT={url}")
+    config = uvicorn.Config(
+        app, log_level="warning", proxy_headers=False, ws="none", timeout_graceful_shutdown=5
+    )
+    uvicorn.Server(config).run([listener])
+    return 0
+
+
+def _settings(options: Namespace, host: str, is_loopback: bool) -> Settings:
+    token = (options.token or os.environ.get("OTELVOICE_TOKEN", "")).strip() or None
+    if not (token or is_loopback):
+        raise UserError(f"others can reach {host}, so it needs a token: set OTELVOICE_TOKEN")
+    retention_s = options.retention and seconds_in(options.retention)
+    if options.retention is not None and not retention_s:
+        raise UserError(f"--retention takes a time such as 12h or 7d, not {options.retention!r}")
+    if options.max_gb is not None and not options.max_gb >= 0.2:
+        raise UserError("--max-gb must be 0.2 or more")
+    names = frozenset((*_LOOPBACK_NAMES, host, *(name.lower() for name in options.allow_host)))
+    return Settings(
+        options.data.absolute(),
+        load_budget(options.budget) if options.budget else None,
+        options.map,
+        retention_s,
+        options.max_gb and options.max_gb * 1e9,
+        token,
+        names if is_loopback or options.allow_host else None,
+    )

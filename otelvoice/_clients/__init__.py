@@ -1,0 +1,1 @@
+"""Clients of model servers, for the reference agent and for load tests."""

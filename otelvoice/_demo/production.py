@@ -1,0 +1,99 @@
+"""The reference agent behind a collector, a dashboard and alerts. Halfway, one stage slows down."""
+
+import math
+import os
+import re
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from html import unescape
+from itertools import cycle
+from pathlib import Path
+
+import requests
+
+import otelvoice
+from otelvoice._agent.parts import Knowledge, LanguageModel
+from otelvoice._demo.harness import Harness
+from otelvoice._demo.run import load_agent, record_queries
+from otelvoice._demo.services import Services, running_services
+
+_DELAY_S = 2.0
+_HEADROOM = 1.5  # of the budget, over the slower of two trial turns
+_TURNS_A_CALL = 2
+_ALERT_PATIENCE_S = 20
+
+Say = Callable[[str], None]
+
+
+class _SlowedKnowledge:
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self.delay_s = 0.0
+
+    def search(self, question: str, count: int) -> list[str]:
+        time.sleep(self.delay_s)
+        return self._knowledge.search(question, count)
+
+
+def run_production(out: Path, llm: LanguageModel, turns: int, stay: bool, say: Say) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # it too must stop the services
+    agent = load_agent(llm)
+    knowledge = _SlowedKnowledge(agent.knowledge)
+    queries = [query for query in record_queries(out) if query.answer_key][:turns]
+    harness = Harness(replace(agent, knowledge=knowledge), queries, out / "replies")
+    say("timing two turns, to set a budget that suits this machine")
+    otelvoice.configure(service="bicycle-shop")
+    trials = [harness.run(query.wav, "overlap")["e2e_ms"] for query in queries[:2]]
+    limit_ms = math.ceil(max(trials) * _HEADROOM / 100) * 100
+    (out / "budget.toml").write_text(f"[p95]\ne2e_ms = {limit_ms}\n")
+    with running_services(out, out / "budget.toml") as services:
+        print(f"Dashboard:  {services.dashboard}/\nAlerts:     {services.prometheus}/alerts")
+        print(
+            f"Collector:  {services.collector}, process {services.collector_process.pid}",
+            flush=True,
+        )
+        os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{services.collector}/v1/traces"
+        os.environ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
+        otelvoice.configure()
+        try:
+            for number, query in zip(range(turns), cycle(queries), strict=False):
+                if number == turns // 2:
+                    knowledge.delay_s = max(_DELAY_S, limit_ms / 1000)
+                    say(f"from now on, retrieval takes {knowledge.delay_s:g} s longer")
+                call = f"call-{number // _TURNS_A_CALL + 1}"
+                record = harness.run(query.wav, "overlap", call)
+                say(f"[{number + 1:2}/{turns}] {call} {record['e2e_ms'] or math.nan:5,.0f} ms")
+        finally:
+            otelvoice.shutdown()
+        print(
+            f"The alert says: {_alert(services)}\nThe dashboard says: {_lately(services)}",
+            flush=True,
+        )
+        if stay:
+            say("everything keeps running until you press Ctrl-C")
+            while True:
+                time.sleep(3_600)
+
+
+def _get(url: str) -> requests.Response:
+    with requests.Session() as session:
+        session.trust_env = False  # a proxy cannot reach this machine's loopback
+        return session.get(url, timeout=10)
+
+
+def _alert(services: Services) -> str:
+    deadline = time.monotonic() + _ALERT_PATIENCE_S
+    while time.monotonic() < deadline:
+        for alert in _get(f"{services.prometheus}/api/v1/alerts").json()["data"]["alerts"]:
+            if alert["state"] == "firing" and "stage" in (about := alert["annotations"]):
+                return f"{about['summary']}. The stage that rose most: {about['stage']}."
+        time.sleep(0.5)
+    is_down = services.collector_process.poll() is not None
+    return "nothing" + ", as the collector was stopped" * is_down + "."
+
+
+def _lately(services: Services) -> str:
+    found = re.search(r'<div id="lately"><p[^>]*>(.*?)</p>', _get(services.dashboard).text)
+    return unescape(found[1]) if found else "too few turns have reached it."

@@ -1,0 +1,1 @@
+"""`otelvoice load`: latency against the number of concurrent streams."""

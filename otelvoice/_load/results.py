@@ -1,0 +1,132 @@
+"""The figures of a load test. `--json` prints these as they are."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from otelvoice._load.driver import Attempt
+from otelvoice._load.usage import Usage
+from otelvoice._model.record import Record
+from otelvoice.analysis._budget import Budget
+from otelvoice.analysis._frame import Frame, Turn
+from otelvoice.analysis._statistics import Sample
+from otelvoice.analysis._table import counted
+from otelvoice.analysis._verdict import judge
+
+_ENOUGH_FOR_P95 = 20
+_LATE_MS, _BUSY_PERCENT = 20, 80
+
+
+@dataclass(frozen=True)
+class Level:
+    streams: int
+    turns: int
+    errors: int
+    timeouts: int
+    # A failed turn ranks as the slowest. A percentile that falls on one is None.
+    p50_ms: float | None
+    p95_ms: float | None
+    p99_ms: float | None
+    real_time_factor_p50: float | None
+    real_time_factor_p95: float | None
+    in_flight: float  # on average
+    late_p95_ms: float | None  # of the generator
+    usage: Usage
+    fits: bool
+    first_error: str | None
+
+
+@dataclass(frozen=True)
+class LoadTest:
+    measure: str
+    every_s: float
+    within_ms: float | None
+    streams_that_fit: int | None
+    verdict: str
+    warnings: list[str]
+    levels: list[Level]
+
+
+def measure_level(
+    streams: int,
+    attempts: list[Attempt],
+    turns: list[Turn],
+    usage: Usage,
+    within_ms: float | None,
+    budget: Budget | None,
+) -> Level:
+    """`turns` are those of the attempts, as read back from their spans."""
+    waits, causes = [], Counter[str]()
+    for attempt, (record, _) in zip(attempts, turns, strict=True):
+        wait = _first_output(record)
+        if not attempt.timed_out and (attempt.error or wait is None):
+            causes[attempt.error or "the turn ended with no token and no audio"] += 1
+        waits.append(math.inf if wait is None or attempt.error or attempt.timed_out else wait)
+    p50, p95, p99 = (
+        ms if ms != math.inf else None for ms in Sample(waits).percentiles((50, 95, 99))
+    )
+    work = [work for _, facts in turns if facts for work in facts.work if work.finished]
+    factors = Sample([round(f, 4) for w in work if (f := w.real_time_factor) is not None])
+    fits = p95 is not None and p95 <= (within_ms or math.inf)
+    if fits and budget:
+        fits = bool(judge(Frame.of_turns(turns), budget).within)
+    ends = [attempt.ended or attempt.due for attempt in attempts]
+    busy_s = sum(ends) - sum(attempt.due for attempt in attempts)
+    return Level(
+        streams,
+        len(attempts),
+        sum(causes.values()),
+        sum(attempt.timed_out for attempt in attempts),
+        p50,
+        p95,
+        p99,
+        factors.percentile(50),
+        factors.percentile(95),
+        round(busy_s / (max(ends) - attempts[0].due), 2),
+        Sample([round(attempt.late_s * 1000, 3) for attempt in attempts]).percentile(95),
+        usage,
+        fits,
+        next(iter(causes), None),
+    )
+
+
+def _first_output(record: Record) -> float | None:
+    if record.status != "answered":
+        return None
+    return record.at.get("first_token") if record.wait_ms is None else record.wait_ms
+
+
+def conclude(
+    levels: list[Level], measure: str, every_s: float, within_ms: float | None
+) -> LoadTest:
+    failing = next((level for level in levels if not level.fits), None)
+    fitting = [level.streams for level in levels if not failing or level.streams < failing.streams]
+    if not fitting:
+        verdict = f"The budget is missed even with {counted(levels[0].streams, 'stream')}."
+    elif failing:
+        most_that_fit = counted(fitting[-1], "stream")
+        verdict = f"The budget holds with {most_that_fit}, and not with {failing.streams}."
+    else:
+        verdict = (
+            f"The budget holds with {counted(fitting[-1], 'stream')}, the most that were tried."
+        )
+    warnings = [warning for level in levels for warning in _warnings(level)]
+    most = max(fitting, default=None)
+    return LoadTest(measure, every_s, within_ms, most, verdict, warnings, levels)
+
+
+def _warnings(level: Level) -> list[str]:
+    at, warnings = f"With {counted(level.streams, 'stream')}", []
+    late, own = level.late_p95_ms or 0, level.usage.generator_cpu_percent
+    if late > max(_LATE_MS, (level.p50_ms or 0) / 20) or own > _BUSY_PERCENT:
+        warnings.append(
+            f"{at}, the load generator is itself a limit: it started turns {late:,.0f} ms late at "
+            f"p95, and used {own:.0f}% of a core. That is in the figures."
+        )
+    if level.first_error:
+        warnings.append(f"{at}, the first error was: {level.first_error[:200]}")
+    if level.turns < _ENOUGH_FOR_P95:
+        warnings.append(
+            f"{at}, there were {counted(level.turns, 'turn')}: p95 is just the slowest."
+        )
+    return warnings

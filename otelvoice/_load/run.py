@@ -1,0 +1,56 @@
+"""A load test from start to finish."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import otelvoice
+from otelvoice._load.driver import Attempt, run_level, schedule
+from otelvoice._load.results import LoadTest, conclude, measure_level
+from otelvoice._load.targets import Target
+from otelvoice._load.usage import UsageMeter
+from otelvoice._model.errors import UserError
+from otelvoice.analysis._budget import Budget
+from otelvoice.analysis._table import counted
+from otelvoice.analysis._traces import read_exported
+
+
+@dataclass(frozen=True)
+class Plan:
+    streams: list[int]
+    every_s: float
+    duration_s: float
+    timeout_s: float
+    within_ms: float | None
+    budget: Budget | None
+
+
+def run_load(target: Target, plan: Plan, out: Path, say: Callable[[str], None]) -> LoadTest:
+    otelvoice.configure(service="load")  # the first turn warms the target, and is not written
+    (warm_up,) = run_level(target, [(0, 0)], 0, plan.timeout_s)
+    if warm_up.error or warm_up.timed_out:
+        raise UserError(f"a first turn, with no load, failed: {warm_up.error or 'it timed out'}")
+    otelvoice.configure(out)
+    runs = []
+    try:
+        for streams in plan.streams:
+            say(f"running {counted(streams, 'stream')} for {plan.duration_s:g} s")
+            times = schedule(streams, plan.every_s, plan.duration_s, seed=streams)
+            meter = UsageMeter()
+            runs.append((streams, run_level(target, times, streams, plan.timeout_s), meter.stop()))
+    finally:
+        otelvoice.shutdown()
+    stored = {turn[0].span_id: turn for turn in read_exported(out, say)}
+
+    def span_id(attempt: Attempt) -> str:
+        if (found := attempt.turn.record()["span_id"]) not in stored:
+            raise UserError(f"turns are missing from {out}: is the disk full, or a sampler set?")
+        return str(found)
+
+    levels = [
+        measure_level(
+            n, tries, [stored[span_id(t)] for t in tries], use, plan.within_ms, plan.budget
+        )
+        for n, tries, use in runs
+    ]
+    return conclude(levels, target.output, plan.every_s, plan.within_ms)

@@ -1,0 +1,1 @@
+"""`otelvoice serve`: an OTLP receiver, its store, and a live dashboard."""

@@ -1,0 +1,66 @@
+# Alerts on the budget given to `otelvoice serve --budget`. A limit at p95 allows 5% of turns to be
+# over it; the burn rate is the share that is, divided by that. docs/metrics.md has the reasons.
+groups:
+  - name: otelvoice
+    rules:
+      - record: voice:budget_over:share1m
+        expr: sum by (service, limit, at) (rate(voice_budget_over_total[1m])) / sum by (service, limit, at) (rate(voice_budget_turns_total[1m]))
+      - record: voice:budget_over:share5m
+        expr: sum by (service, limit, at) (rate(voice_budget_over_total[5m])) / sum by (service, limit, at) (rate(voice_budget_turns_total[5m]))
+      - record: voice:budget_over:share30m
+        expr: sum by (service, limit, at) (rate(voice_budget_over_total[30m])) / sum by (service, limit, at) (rate(voice_budget_turns_total[30m]))
+      - record: voice:budget_over:share6h
+        expr: sum by (service, limit, at) (rate(voice_budget_over_total[6h])) / sum by (service, limit, at) (rate(voice_budget_turns_total[6h]))
+      - record: voice:budget_allowed:share
+        expr: max by (limit, at) (voice_budget_allowed_ratio)
+
+      # Each stage's mean over the last minute, less its mean over the last hour.
+      - record: voice:stage_duration:rise_seconds
+        expr: |
+          (
+              sum by (service, stage) (rate(voice_stage_duration_seconds_sum[1m]))
+            / sum by (service, stage) (rate(voice_stage_duration_seconds_count[1m]))
+            - sum by (service, stage) (rate(voice_stage_duration_seconds_sum[1h]))
+            / sum by (service, stage) (rate(voice_stage_duration_seconds_count[1h]))
+          ) > 0.02
+
+      # The caps matter for a limit at p50, which cannot burn at more than twice its rate.
+      - alert: VoiceBudgetBurningFast
+        expr: |
+          voice:budget_over:share5m > on (limit, at) group_left clamp_max(6 * voice:budget_allowed:share, 0.8)
+          and voice:budget_over:share1m > on (limit, at) group_left clamp_max(6 * voice:budget_allowed:share, 0.8)
+          and sum by (service, limit, at) (increase(voice_budget_over_total[5m])) > 2.5
+        labels:
+          severity: page
+        annotations:
+          summary: "{{ $labels.service }}: {{ $value | humanizePercentage }} of turns are over the limit on {{ $labels.limit }} ({{ $labels.at }})"
+          stage: >-
+            {{ with printf "topk(1, voice:stage_duration:rise_seconds{service=%q})" $labels.service | query }}{{ . | first | label "stage" }}{{ else }}none has risen{{ end }}
+
+      - alert: VoiceBudgetBurningSlowly
+        expr: |
+          voice:budget_over:share6h > on (limit, at) group_left clamp_max(2 * voice:budget_allowed:share, 0.6)
+          and voice:budget_over:share30m > on (limit, at) group_left clamp_max(2 * voice:budget_allowed:share, 0.6)
+          and sum by (service, limit, at) (increase(voice_budget_over_total[6h])) > 20
+        for: 15m
+        labels:
+          severity: ticket
+        annotations:
+          summary: "{{ $labels.service }}: {{ $value | humanizePercentage }} of turns are over the limit on {{ $labels.limit }} ({{ $labels.at }})"
+
+      # No data is not "all fine". Lengthen this if your line is idle at night.
+      - alert: VoiceTurnsAbsent
+        expr: sum(increase(voice_turns_total[30m])) == 0 or absent(voice_turns_total)
+        for: 15m
+        labels:
+          severity: ticket
+        annotations:
+          summary: No turn has reached otelvoice for 15 minutes or more
+
+      - alert: VoiceSpansRefused
+        expr: sum(increase(otelvoice_requests_total{code=~"429|503"}[5m])) > 0
+        for: 5m
+        labels:
+          severity: page
+        annotations:
+          summary: otelvoice is refusing spans, for a full disk or too much load

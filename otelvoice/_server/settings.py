@@ -1,0 +1,20 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from otelvoice._assembly.dialect import Dialect
+from otelvoice.analysis._budget import Budget
+from otelvoice.analysis._map import load_map
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    budget: Budget | None = None
+    map: Path | None = None
+    retention_s: float | None = None
+    max_bytes: float | None = None  # of spans
+    token: str | None = None
+    hosts: frozenset[str] | None = None  # the names that it answers to; None for any
+
+    def dialect(self) -> Dialect | None:
+        return load_map(self.map) if self.map else None
