@@ -1,12 +1,12 @@
 """Turns as columns of numbers, so that a report on a million of them is array arithmetic."""
 
 import math
-from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from operator import attrgetter, itemgetter
+from struct import Struct
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.errors import UserError
 from otelvoice._model.record import DURATION_FIELDS, METRICS, STAGES, STATUSES, Record
-from otelvoice._model.turn import TurnFacts
+from otelvoice._model.turn import TurnFacts, tidy_ms
 from otelvoice.analysis._labels import FIELDS, field_named, label, listed
 from otelvoice.analysis._measures import AGREEMENT_MS, Disagreements, Groups
 from otelvoice.analysis._statistics import Sample
@@ -38,6 +38,7 @@ _NO_PATH, _USUAL_PATH, _OWN_PATH = range(3)
 _PLACE = {name: place for place, name in enumerate(COLUMNS)}
 _STATUS: dict[str, int] = {status: code for code, status in enumerate(STATUSES)}
 _KINDS = frozenset(KINDS)
+_pack = Struct(f"{len(COLUMNS)}d").pack
 _durations, _stages = attrgetter(*DURATION_FIELDS), itemgetter(*STAGES)
 
 
@@ -60,26 +61,37 @@ def row_of(record: Record) -> bytes:
         *_segments(record),
         *map(path.get, KINDS),
     )
-    return array("d", [math.nan if value is None else value for value in values]).tobytes()
+    return _pack(*[math.nan if value is None else value for value in values])
 
 
 def _fingerprint(value: object) -> int:
-    return int.from_bytes(blake2b(encode_json(value), digest_size=7).digest(), "big") >> 3
+    return _hash(encode_json(value))
+
+
+@lru_cache(4_096)
+def _hash(text: bytes) -> int:
+    """53 bits, which a float holds exactly."""
+    return int.from_bytes(blake2b(text, digest_size=7).digest(), "big") >> 3
 
 
 def _segments(record: Record) -> list[float | None]:
     """A segment is unknown unless both of its ends are known."""
     wait, at = record.wait_ms or 0.0, record.at
-    heard = [at[name] for name in ("endpoint", "transcript") if at.get(name, math.inf) <= wait]
+    endpoint, transcript = at.get("endpoint", math.inf), at.get("transcript", math.inf)
+    heard = transcript if transcript <= wait and not transcript < endpoint <= wait else endpoint
     token = at.get("first_token")
     asked = (
         at.get("retrieved") if record.llm_ttft_ms is None else token and token - record.llm_ttft_ms
     )
     segments: list[float | None] = []
     reached, known = 0.0, True
-    for end in (max(heard, default=None), asked, token, wait):
-        segments.append(round(max(end - reached, 0), 3) if known and end is not None else None)
-        reached, known = max(reached, end or 0), end is not None
+    for end in (heard if heard <= wait else None, asked, token, wait):
+        if end is None or end <= reached:
+            segments.append(0.0 if known and end is not None else None)
+        else:
+            segments.append(tidy_ms(end - reached) if known else None)
+            reached = end
+        known = end is not None
     return segments
 
 

@@ -79,8 +79,8 @@ class _Replay:
     def __init__(self, facts: TurnFacts, record: Record, changes: Changes) -> None:
         self._facts, self._changes = facts, changes
         self._answer = find_answer(facts)
-        self._speech_end = self._answer.time("speech_end") or 0
-        self._endpoint = self._answer.time("endpoint") or self._speech_end
+        self._speech_end = self._answer.times.get("speech_end") or 0
+        self._endpoint = self._answer.times.get("endpoint") or self._speech_end
         self._buffering = round((record.path or {}).get("text_buffer", 0) * NS_PER_MS)
         self._outputs: list[_Output] = []
         self._marks: dict[str, int] = {"speech_end": self._speech_end}
@@ -88,7 +88,7 @@ class _Replay:
 
     def run(self) -> TurnFacts:
         answer = self._answer
-        if "endpoint" in answer.instants:
+        if "endpoint" in answer.times:
             decided = self._speech_end + self._changed(
                 "endpoint", self._endpoint - self._speech_end
             )
@@ -96,17 +96,17 @@ class _Replay:
             self._outputs.append(_Output(self._endpoint, decided, None))
         steps = sorted((w for w in answer.work if w.kind != "playback"), key=self._begins)
         work = [self._redo(step) for step in steps]
-        for name, instant in sorted(answer.instants.items(), key=lambda item: item[1].time):
+        for name, time in sorted(answer.times.items(), key=lambda item: item[1]):
             if name not in self._marks:
-                self._marks[name] = self._redo_instant(name, instant.time)
-        marks = {n: Instant(self._marks[n], was.estimated) for n, was in answer.instants.items()}
+                self._marks[name] = self._redo_instant(name, time)
+        marks = {n: Instant(self._marks[n], n in answer.estimates) for n in answer.times}
         return replace(self._facts, endpoints=[], work=work, marks=marks)
 
     def _changed(self, kind: str, duration: int) -> int:
         return round(self._changes.of(kind, duration / NS_PER_MS) * NS_PER_MS)
 
     def _begins(self, work: Work) -> int:
-        if work is self._answer.tts and (synthesis := self._answer.synthesis_start()):
+        if work is self._answer.tts and (synthesis := self._answer.synthesis_start):
             return synthesis.time
         flushed = work.kind == "asr_final" and work.start < self._endpoint < (work.end or 0)
         return self._endpoint if flushed else work.start
@@ -133,14 +133,14 @@ class _Replay:
         answer, was = self._answer, self._begins(work)
         start, end = self._ready(was, work), max(work.end or was, was)
         name = "first_token" if work is answer.llm else "first_audio" if work is answer.tts else ""
-        first = answer.time(name) or end
+        first = answer.times.get(name) or end
         # For the answer's LLM and TTS, the change is to the time to first output.
         stretch = self._changed(work.kind, first - was)
         moments = {first: start + stretch}
-        if name in answer.instants:
+        if name in answer.times:
             self._marks[name] = start + stretch
-        if work is answer.llm and name in answer.instants:
-            text = min(answer.time("first_text") or first + self._buffering, max(end, first))
+        if work is answer.llm and name in answer.times:
+            text = min(answer.times.get("first_text") or first + self._buffering, max(end, first))
             if text > first:
                 moments[text] = moments[first] + self._changed("text_buffer", text - first)
         latest = max(moments)
@@ -156,14 +156,14 @@ class _Replay:
 
     def _redo_instant(self, name: str, time: int) -> int:
         answer = self._answer
-        audio, playing = answer.time("first_audio"), answer.time("playback_start")
+        audio, playing = answer.times.get("first_audio"), answer.times.get("playback_start")
         if name == "playback_start" and audio is not None and audio <= time:
             gates = [
                 n
                 for n in ("first_audio", "endpoint", "transcript")
-                if (answer.time(n) or time + 1) <= time
+                if (answer.times.get(n) or time + 1) <= time
             ]
-            released = max(answer.time(gate) or 0 for gate in gates)
+            released = max(answer.times.get(gate) or 0 for gate in gates)
             return max(self._marks.get(gate, 0) for gate in gates) + self._changed(
                 "playback", time - released
             )

@@ -25,7 +25,7 @@ def copy(client, copies):
         INSERT INTO otel.otel_traces SELECT * EXCEPT n REPLACE (
             Timestamp + {shift} AS Timestamp,
             lower(hex(MD5(concat(TraceId, toString(n))))) AS TraceId,
-            mapApply((k, v) -> (k, if(k = 'gen_ai.conversation.id', concat(v, '/', toString(n)), v)),
+            mapApply((k, v) -> (k, if(k = 'gen_ai.conversation.id', concat(v, '/', n), v)),
                 SpanAttributes) AS SpanAttributes,
             arrayMap(t -> t + {shift}, `Events.Timestamp`) AS `Events.Timestamp`)
         FROM (SELECT *, arrayJoin(arrayConcat(range({copies}), range(0, {copies}, 50))) AS n

@@ -71,7 +71,7 @@ def hold(server, spans, seconds):
     cpu = [round(100 * sum(process.cpu_times()[:2]) / taken) for process in processes]
     thirds = [f"{max(part):.0f}" for part in np.array_split(memory, 3)]
     print(
-        f"{sent * len(spans):,} spans at {sent * len(spans) / taken:,.0f} a second; {refused} refused"
+        f"{sent * len(spans):,} spans, {sent * len(spans) / taken:,.0f} a second; {refused} refused"
     )
     print(f"dashboard: median {np.median(pages):.2f} s, worst {max(pages):.2f} s")
     print(

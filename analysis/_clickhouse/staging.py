@@ -7,7 +7,7 @@ and had ended by then. Any other turn's spans are fetched, and its row comes fro
 from collections.abc import Sequence
 
 from otelvoice._model import names
-from otelvoice._model.record import METRICS, STAGES
+from otelvoice._model.record import METRICS, TOTALS
 from otelvoice.analysis._clickhouse import sql
 from otelvoice.analysis._clickhouse.connection import Connection
 from otelvoice.analysis._clickhouse.sql import END, IS_TURN, START, attribute
@@ -64,7 +64,7 @@ def _turns(connection: Connection, selection: Selection, by: Sequence[str]) -> s
         for key, values in conditions
     ]
     may_match = [f"max({table.may_have(k, v)})" for k, v in conditions if k.lower() != "status"]
-    figures = (f"ifNull(toFloat64OrNull({attribute(_name_of(name))}), nan)" for name in METRICS)
+    figures = (f"ifNull(toFloat64OrNull({attribute(TOTALS[name])}), nan)" for name in METRICS)
     labels = ", ".join(sql.label(connection, key) for key in by)
     of_own_span = {
         "started": START,
@@ -119,7 +119,3 @@ def stage_other_turns(
     if rows:
         connection.insert(STAGED, _COLUMNS, rows)
     return frame
-
-
-def _name_of(metric: str) -> str:
-    return names.STAGE_TIME.format(metric) if metric in STAGES else names.PREFIX + metric

@@ -87,7 +87,14 @@ def spans_of(group: Any) -> Iterator[Span]:
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:
-    return {pair.key: _value(pair.value) for pair in pairs}
+    # A field that is not set reads as empty or 0, so only such values need a closer look.
+    return {
+        pair.key: (value := pair.value).string_value
+        or value.double_value
+        or value.int_value
+        or _value(value)
+        for pair in pairs
+    }
 
 
 def _value(value: Any) -> Any:

@@ -74,20 +74,20 @@ def draw_turn(turn: TurnFacts, details: Details) -> Drawing:
     record, answer = build_record(turn), find_answer(turn)
     stages = {work.index: _stage(work) for work in turn.work}
     slices = list(stages.values())
-    speech_end, final = answer.time("speech_end"), turn.endpoint
+    speech_end, final = answer.times.get("speech_end"), turn.endpoint
     slices += [
         Slice(Track.ENDPOINT, "endpoint (withdrawn)", early.speech_end or early.time, early.time)
         for early in turn.endpoints
         if early is not final
     ]
-    if endpoint := answer.instants.get("endpoint"):
-        name = "endpoint (estimated)" if endpoint.estimated else "endpoint"
-        slices.append(Slice(Track.ENDPOINT, name, speech_end or endpoint.time, endpoint.time))
+    if endpoint := answer.times.get("endpoint"):
+        name = "endpoint (estimated)" if "endpoint" in answer.estimates else "endpoint"
+        slices.append(Slice(Track.ENDPOINT, name, speech_end or endpoint, endpoint))
     if not answer.of_kind("playback"):
         slices += _playback(answer)
     slices += [
-        _instant(name, instant.time, record)
-        for name, instant in answer.instants.items()
+        _instant(name, time, record)
+        for name, time in answer.times.items()
         if name not in _ENDS_OF_SLICES
     ]
     start = turn.start if speech_end is None else speech_end
@@ -141,7 +141,7 @@ def _instant(name: str, time: int, record: Record) -> Slice:
 
 
 def _playback(answer: Answer) -> list[Slice]:
-    audio, start, stop = map(answer.time, ("first_audio", "playback_start", "playback_stop"))
+    audio, start, stop = map(answer.times.get, ("first_audio", "playback_start", "playback_stop"))
     stretches = (("playback", audio, start), ("playing", start, stop))
     return [Slice(Track.PLAYBACK, name, a, b) for name, a, b in stretches if a and b and a <= b]
 

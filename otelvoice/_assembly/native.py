@@ -7,10 +7,20 @@ from msgspec.structs import replace
 
 from otelvoice._assembly.values import as_count, as_counts, as_flag, as_number, as_string, ms_after
 from otelvoice._model import names
+from otelvoice._model.record import TOTALS
 from otelvoice._model.span import Span
 from otelvoice._model.turn import Endpoint, Instant, Outcome, TurnFacts, Work, to_ms
 
 _OUTCOMES: dict[Any, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
+_TEXTS = (names.TRANSCRIPT, names.REPLY)
+# A look in a set is quicker than at a prefix, and a turn's span has some twenty of these.
+_NO_NEWS = frozenset((names.CONVERSATION, *TOTALS.values()))
+_SELDOM = frozenset(
+    (
+        *(names.OUTCOME, names.STAGE_AFTER, names.STAGE_FILLER, names.STAGE_DISCARDED),
+        *(names.STAGE_LEADING_SILENCE, names.AUDIO_MS),
+    )
+)
 
 
 class NativeDialect:
@@ -37,34 +47,35 @@ class NativeTurn:
         self._facts = facts
         self._seen: set[int] = set()
         self._children = 0
-        self._discarded: set[int] | None = None
+        self._discarded: frozenset[int] = frozenset()
         # Labels and text, each with the index of the span that set it last; the turn's is -1.
         self._news: dict[str, tuple[int, Any]] = {}
 
     def add(self, span: Span) -> None:
-        is_turn = span.span_id == self._facts.span_id
-        index = -1 if is_turn else as_count(span.attributes[names.INDEX])
+        facts, attributes = self._facts, span.attributes
+        is_turn = span.span_id == facts.span_id
+        index = -1 if is_turn else as_count(attributes[names.INDEX])
         if index is None or index in self._seen:
             return
-        self._seen.add(index)
-        self._children = max(self._children, index + 1)
-        facts = self._facts
-        if is_turn or facts.end is None:
-            facts.start = span.start if is_turn else min(facts.start, span.start)
-            facts.id = as_string(span.attributes.get(names.TURN_ID))
-            facts.conversation = as_string(span.attributes.get(names.CONVERSATION))
+        if is_turn or not self._seen:
+            facts.id = as_string(attributes.get(names.TURN_ID))
+            facts.conversation = as_string(attributes.get(names.CONVERSATION))
             if service := span.resource.get(names.SERVICE):
                 facts.labels["service"] = service
+        self._seen.add(index)
+        if index >= self._children:
+            self._children = index + 1
         if is_turn:
             self._add_turn(span)
-        kind = as_string(span.attributes.get(names.STAGE))
-        if is_turn or kind is None:
+        elif span.start < facts.start and facts.end is None:
+            facts.start = span.start
+        if is_turn or (kind := attributes.get(names.STAGE)) is None:
             self._add_news(span, index)
-        elif names.ENDPOINT_DECISION in span.attributes:
-            known = names.SILENCE_MS in span.attributes
+        elif names.ENDPOINT_DECISION in attributes:
+            known = names.SILENCE_MS in attributes
             facts.endpoints.append(Endpoint(index, span.end, span.start if known else None))
         else:
-            facts.work.append(_work(span, index, kind))
+            facts.work.append(_work(span, index, str(kind)))
 
     def shed(self) -> None:
         pass
@@ -73,8 +84,8 @@ class NativeTurn:
         facts = self._facts
         news = {key: value for key, (_, value) in self._news.items()}
         transcript, reply = news.pop(names.TRANSCRIPT, None), news.pop(names.REPLY, None)
-        for work in facts.work:
-            work.discarded = work.discarded or work.index in (self._discarded or ())
+        for work in facts.work if self._discarded else ():
+            work.discarded = work.discarded or work.index in self._discarded
         return [
             replace(
                 facts,
@@ -93,7 +104,8 @@ class NativeTurn:
         return [f"{missing} of {self._children} child spans missing"] if missing else []
 
     def _add_turn(self, span: Span) -> None:
-        self._facts.end, self._facts.outcome = span.end, _outcome(span)
+        self._facts.start, self._facts.end = span.start, span.end
+        self._facts.outcome = _outcome(span)
         self._children = max(
             self._children, as_count(span.attributes.get(names.TURN_CHILDREN)) or 0
         )
@@ -102,14 +114,12 @@ class NativeTurn:
 
     def _add_news(self, span: Span, index: int) -> None:
         for key, value in span.attributes.items():
-            is_label = not key.startswith(names.PREFIX) and key != names.CONVERSATION
-            if is_label or key in (names.TRANSCRIPT, names.REPLY):
+            if key not in _NO_NEWS and (key in _TEXTS or not key.startswith(names.PREFIX)):
                 latest = self._news.get(key)
                 if latest is None or latest[0] < index:
                     self._news[key] = index, value
-        if discarded := as_counts(span.attributes.get(names.TURN_DISCARDED)):
-            self._discarded = self._discarded or set()
-            self._discarded.update(discarded)
+        if names.TURN_DISCARDED in span.attributes:
+            self._discarded |= set(as_counts(span.attributes[names.TURN_DISCARDED]))
         for event in span.events:
             if event.name.startswith(names.MARK_PREFIX):
                 instant = Instant(event.time, as_flag(event.attributes.get(names.ESTIMATED)))
@@ -121,27 +131,25 @@ def _outcome(span: Span) -> Outcome:
 
 
 def _work(span: Span, index: int, kind: str) -> Work:
-    attribute = span.attributes.get
-    return Work(
-        index,
-        kind,
-        span.start,
-        span.end,
-        _outcome(span),
-        first_output=ms_after(span.start, attribute(names.STAGE_FIRST_MS)),
-        input_ready=ms_after(span.start, attribute(names.STAGE_INPUT_MS)),
-        streamed=names.STAGE_STREAMED in span.attributes or names.STAGE_ITEMS in span.attributes,
-        leading_silence=as_flag(attribute(names.STAGE_LEADING_SILENCE)),
-        items=as_count(attribute(names.STAGE_ITEMS)),
-        after=as_counts(attribute(names.STAGE_AFTER)),
-        filler=as_flag(attribute(names.STAGE_FILLER)),
-        discarded=as_flag(attribute(names.STAGE_DISCARDED)),
-        span_id=span.span_id,
-        real_time_factor=_real_time_factor(span) if names.AUDIO_MS in span.attributes else None,
-    )
+    attributes, start = span.attributes, span.start
+    work = Work(index, kind, start, span.end, span_id=span.span_id)
+    if names.STAGE_FIRST_MS in attributes:
+        work.first_output = ms_after(start, attributes[names.STAGE_FIRST_MS])
+    if names.STAGE_INPUT_MS in attributes:
+        work.input_ready = ms_after(start, attributes[names.STAGE_INPUT_MS])
+    if names.STAGE_STREAMED in attributes or names.STAGE_ITEMS in attributes:
+        work.streamed, work.items = True, as_count(attributes.get(names.STAGE_ITEMS))
+    if not _SELDOM.isdisjoint(attributes):
+        work.outcome = _outcome(span)
+        work.after = as_counts(attributes.get(names.STAGE_AFTER))
+        work.filler = as_flag(attributes.get(names.STAGE_FILLER))
+        work.discarded = as_flag(attributes.get(names.STAGE_DISCARDED))
+        work.leading_silence = as_flag(attributes.get(names.STAGE_LEADING_SILENCE))
+        work.real_time_factor = _real_time_factor(span)
+    return work
 
 
 def _real_time_factor(span: Span) -> float | None:
-    audio_ms = as_number(span.attributes[names.AUDIO_MS]) or 0
+    audio_ms = as_number(span.attributes.get(names.AUDIO_MS)) or 0
     idle_ms = as_number(span.attributes.get(names.STAGE_CONSUMER_WAIT_MS)) or 0
     return max(to_ms(span.end - span.start) - idle_ms, 0) / audio_ms if audio_ms > 0 else None

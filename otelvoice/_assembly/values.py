@@ -9,6 +9,8 @@ from otelvoice._model.turn import NS_PER_MS
 
 
 def as_number(value: Any) -> float | None:
+    if type(value) is float and -1e18 < value < 1e18:
+        return value
     if value is None or isinstance(value, bool):
         return None
     try:
@@ -19,6 +21,8 @@ def as_number(value: Any) -> float | None:
 
 
 def as_count(value: Any) -> int | None:
+    if type(value) is int and 0 <= value < 2**53:
+        return value
     number = as_number(value)
     return None if number is None or number < 0 else int(number)
 

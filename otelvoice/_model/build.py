@@ -1,19 +1,38 @@
 """From a turn's facts to its record: the one place where figures are worked out."""
 
+from collections.abc import Sequence
+from operator import itemgetter
+
 from otelvoice._model.answer import Answer, find_answer
 from otelvoice._model.path import critical_path
 from otelvoice._model.record import LONGEST_WAIT_MS, SINCE_ENDPOINT, Record, Status
 from otelvoice._model.stages import split_wait
-from otelvoice._model.turn import NS_PER_MS, PATIENCE, Instant, TurnFacts, Work, to_ms
+from otelvoice._model.turn import NS_PER_MS, PATIENCE, TurnFacts, Work, to_ms
 
 _LONGEST_SILENCE = 60_000 * NS_PER_MS  # past this, the speech end is an earlier turn's
 _CALLBACK_SKEW = 100 * NS_PER_MS  # two callbacks may report one moment in either order
-_SIGNS_OF_SPEECH = ("endpoint", "transcript")
+_TIME_ORDER = itemgetter(1, 0)
+
+# Each field, from one instant to another. Those with a dot are not in the record's `at`.
+_INTERVALS = (
+    *((field, "endpoint", instant) for field, instant in SINCE_ENDPOINT.items()),
+    ("endpoint_ms", "speech_end", "endpoint"),
+    ("waited_ms", "speech_end", ".gave_up"),
+    ("llm_done_ms", "endpoint", ".llm_done"),
+    ("tts_done_ms", "endpoint", ".tts_done"),
+    ("llm_ttft_ms", ".llm_start", "first_token"),
+    ("tts_ttfa_ms", ".synthesis_start", "first_audio"),
+    ("barge_in_ms", "barge_in", ".stopped"),
+    ("e2e_ms", "speech_end", ".made"),
+    ("heard_ms", "speech_end", ".heard"),
+    ("perceived_ms", "speech_end", ".first_sound"),
+)
 
 
-def build_record(turn: TurnFacts) -> Record:
+def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
     answer = find_answer(turn)
-    speech_end = answer.time("speech_end")
+    times = answer.times
+    speech_end, wait_end = times.get("speech_end"), _wait_end(answer)
     problems = turn.problems + _problems(turn, answer)
     record = Record(
         id=turn.id or turn.span_id,
@@ -30,20 +49,17 @@ def build_record(turn: TurnFacts) -> Record:
         reply=turn.reply,
         attributes=dict(turn.labels),
     )
-    in_order = sorted(answer.instants.items(), key=lambda item: (item[1].time, item[0]))
-    record.inferred = [name for name, instant in in_order if instant.estimated]
+    in_order = sorted(times.items(), key=_TIME_ORDER)
+    if answer.estimates:
+        record.inferred = [name for name, _ in in_order if name in answer.estimates]
     if speech_end is not None:
         record.speech_end_unix_ms = to_ms(speech_end)
-        record.at = {
-            name: to_ms(instant.time - speech_end)
-            for name, instant in in_order
-            if name != "speech_end"
-        }
+        record.at = {name: to_ms(time - speech_end) for name, time in in_order}
+        del record.at["speech_end"]
     _fill_durations(record, answer)
-    wait_end = _wait_end(answer)
-    if speech_end is not None and wait_end is not None and record.wait_ms is not None:
-        _fill_stages(record, answer, record.wait_ms)
-        record.path = critical_path(answer, speech_end, wait_end)
+    if speech_end is not None and wait_end is not None and (wait_ms := record.wait_ms) is not None:
+        _fill_stages(record, answer, wait_ms)
+        record.path = critical_path(answer, speech_end, wait_end) if with_path else None
     elif record.status == "answered" and turn.untimed and (heard := turn.untimed.heard_ms):
         record.heard_ms = record.perceived_ms = record.at["playback_start"] = heard
         record.stages["unattributed"], record.path = heard, {"untraced": heard}
@@ -51,24 +67,28 @@ def build_record(turn: TurnFacts) -> Record:
 
 
 def _wait_end(answer: Answer) -> int | None:
-    return answer.time("playback_start") or answer.time("first_audio")
+    return answer.times.get("playback_start") or answer.times.get("first_audio")
 
 
-def _gave_up(answer: Answer) -> Instant | None:
-    gave_up, playing = answer.instants.get("gave_up"), answer.time("playback_start")
-    return gave_up if gave_up and (playing is None or gave_up.time < playing) else None
+def _gave_up(answer: Answer) -> int | None:
+    gave_up = answer.times.get("gave_up")
+    if gave_up is None or answer.times.get("playback_start", gave_up + 1) <= gave_up:
+        return None
+    return gave_up
 
 
 def _status(turn: TurnFacts, answer: Answer) -> Status:
-    speech_end = answer.time("speech_end")
+    speech_end = answer.times.get("speech_end")
     if speech_end is None:
         return turn.untimed.status if turn.untimed else "unprompted"
-    if gave_up := _gave_up(answer):
+    if (gave_up := _gave_up(answer)) is not None:
         failed = _wait_end(answer) is None and any(
-            work.outcome == "error" and (work.end or 0) <= gave_up.time for work in answer.work
+            work.outcome == "error" and (work.end or 0) <= gave_up for work in answer.work
         )
-        return "no_reply" if failed or gave_up.time - speech_end >= PATIENCE else "superseded"
-    return "answered" if _wait_end(answer) or answer.time("text_shown") else "no_reply"
+        return "no_reply" if failed or gave_up - speech_end >= PATIENCE else "superseded"
+    return (
+        "no_reply" if _wait_end(answer) is None and "text_shown" not in answer.times else "answered"
+    )
 
 
 def _problems(turn: TurnFacts, answer: Answer) -> list[str]:
@@ -77,60 +97,85 @@ def _problems(turn: TurnFacts, answer: Answer) -> list[str]:
         for work in turn.work
         if work.end is not None and work.end < work.start
     ]
-    speech_end, wait_end = answer.time("speech_end"), _wait_end(answer)
-    if turn.outcome == "unfinished" and wait_end is None and not _gave_up(answer):
+    time = answer.times.get
+    speech_end, endpoint, wait_end = time("speech_end"), time("endpoint"), _wait_end(answer)
+    gave_up = _gave_up(answer) is not None
+    if turn.outcome == "unfinished" and wait_end is None and not gave_up:
         problems.append("the turn was never ended")
     if speech_end is None:
-        signs = (turn.transcript, answer.of_kind("asr_final"), *map(answer.time, _SIGNS_OF_SPEECH))
-        user_spoke = any(signs)
+        user_spoke = any(
+            (turn.transcript, answer.of_kind("asr_final"), endpoint, time("transcript"))
+        )
         if not turn.untimed and (user_spoke or not (answer.work or wait_end)):
             problems.append("speech end is unknown")
         return problems
-    endpoint = answer.time("endpoint")
     if endpoint is not None and endpoint < speech_end:
         problems.append("the endpoint comes before speech end")
-    reactions = [work.start for work in answer.work if work.kind in ("llm", "tts")]
-    if (endpoint or min(reactions, default=speech_end)) - speech_end > _LONGEST_SILENCE:
+    if (endpoint or _first_reaction(answer) or speech_end) - speech_end > _LONGEST_SILENCE:
         problems.append("speech end is over a minute before the endpoint")
-    if wait_end is None or _gave_up(answer):
+    if wait_end is None or gave_up:
         return problems
     if wait_end <= speech_end:
         problems.append("the answer comes before speech end")
     if wait_end - speech_end > LONGEST_WAIT_MS * NS_PER_MS:
         problems.append("the answer comes over an hour after speech end")
-    audio, playing = answer.instants.get("first_audio"), answer.instants.get("playback_start")
-    if audio and playing and not playing.estimated and audio.time - playing.time > _CALLBACK_SKEW:
+    is_early = time("first_audio", wait_end) - wait_end > _CALLBACK_SKEW
+    if is_early and "playback_start" not in answer.estimates:
         problems.append("playback starts before the first audio exists")
     return problems
 
 
+def _first_reaction(answer: Answer) -> int | None:
+    return next((work.start for work in answer.work if work.kind in ("llm", "tts")), None)
+
+
 def _fill_durations(record: Record, answer: Answer) -> None:
-    known = answer.instants.get
-    speech_end, endpoint = known("speech_end"), known("endpoint")
-    spoken = answer.of_kind("tts")
-    barge_in, stop = known("barge_in"), known("playback_stop")
-    intervals = {
-        **{field: (endpoint, known(instant)) for field, instant in SINCE_ENDPOINT.items()},
-        "endpoint_ms": (speech_end, endpoint),
-        "waited_ms": (speech_end, _gave_up(answer)),
-        "llm_done_ms": (endpoint, _finish(answer.llm)),
-        "tts_done_ms": (endpoint, _finish(max(spoken, key=_end_or_never) if answer.tts else None)),
-        "llm_ttft_ms": (Instant(answer.llm.start) if answer.llm else None, known("first_token")),
-        "tts_ttfa_ms": (answer.synthesis_start(), known("first_audio")),
-    }
-    if barge_in and stop and barge_in.time <= stop.time:
-        intervals["barge_in_ms"] = (barge_in, stop)
-    if record.status == "answered":
-        intervals["e2e_ms"] = (speech_end, known("first_audio"))
-        intervals["heard_ms"] = (speech_end, known("playback_start"))
-    if record.status != "incomplete":
-        intervals["perceived_ms"] = (speech_end, _first_sound(answer, record.status))
-    for field, (start, end) in intervals.items():
-        if start and end:
-            setattr(record, field, to_ms(end.time - start.time))
-            if start.estimated or end.estimated:
+    times, estimates = _ends_of_intervals(answer, record.status)
+    for field, start, end in _INTERVALS:
+        if (since := times.get(start)) is not None and (until := times.get(end)) is not None:
+            setattr(record, field, to_ms(until - since))
+            if estimates and (start in estimates or end in estimates):
                 record.inferred.append(field)
-    record.tool_ms = _time_covered(answer.of_kind("tool"))
+    if tools := answer.of_kind("tool"):
+        record.tool_ms = _time_covered(tools)
+
+
+def _ends_of_intervals(answer: Answer, status: Status) -> tuple[dict[str, int | None], set[str]]:
+    """The instants, with those that only some turns have and those that come from the work."""
+    known, llm, synthesis = answer.times, answer.llm, answer.synthesis_start
+    same_as = {}
+    if _gave_up(answer) is not None:
+        same_as[".gave_up"] = "gave_up"
+    if "barge_in" in known and known["barge_in"] <= known.get("playback_stop", 0):
+        same_as[".stopped"] = "playback_stop"
+    if status == "answered":
+        same_as |= {
+            ".made": "first_audio",
+            ".heard": "playback_start",
+            ".first_sound": "playback_start",
+        }
+    filler = known.get("filler_start")
+    if (
+        filler
+        and status != "incomplete"
+        and (status != "answered" or filler <= known.get("playback_start", filler))
+    ):
+        same_as[".first_sound"] = "filler_start"
+    times: dict[str, int | None] = {
+        **known,
+        ".llm_start": llm.start if llm else None,
+        ".llm_done": llm.finished if llm else None,
+        ".synthesis_start": synthesis.time if synthesis else None,
+        ".tts_done": _last_to_end(answer.by_kind["tts"]).finished if answer.tts else None,
+    }
+    estimates = set(answer.estimates)
+    for name, instant in same_as.items():
+        times[name] = known.get(instant)
+        if instant in estimates:
+            estimates.add(name)
+    if synthesis and synthesis.estimated:
+        estimates.add(".synthesis_start")
+    return times, estimates
 
 
 def _fill_stages(record: Record, answer: Answer, wait_ms: float) -> None:
@@ -140,24 +185,17 @@ def _fill_stages(record: Record, answer: Answer, wait_ms: float) -> None:
         if "first_text" in estimates:
             estimates.add("first_token")
     record.stages, estimated_stages = split_wait(at, wait_ms, estimates)
-    record.inferred = list(dict.fromkeys(record.inferred + estimated_stages))
+    if estimates:
+        record.inferred = list(dict.fromkeys(record.inferred + estimated_stages))
 
 
-def _first_sound(answer: Answer, status: Status) -> Instant | None:
-    names = ("filler_start", "playback_start") if status == "answered" else ("filler_start",)
-    sounds = [answer.instants[name] for name in names if name in answer.instants]
-    return min(sounds, key=lambda sound: sound.time, default=None)
+def _last_to_end(works: list[Work]) -> Work:
+    if len(works) == 1:
+        return works[0]
+    return max(works, key=lambda work: float("inf") if work.end is None else work.end)
 
 
-def _finish(work: Work | None) -> Instant | None:
-    return Instant(work.finished) if work and work.finished is not None else None
-
-
-def _end_or_never(work: Work) -> float:
-    return float("inf") if work.end is None else work.end
-
-
-def _time_covered(in_start_order: list[Work]) -> float | None:
+def _time_covered(in_start_order: Sequence[Work]) -> float | None:
     """Parallel calls count once. One call of unknown length makes the whole unknown."""
     total = reached = 0
     for work in in_start_order:
@@ -165,4 +203,4 @@ def _time_covered(in_start_order: list[Work]) -> float | None:
             return None
         total += max(work.end - max(work.start, reached), 0)
         reached = max(reached, work.end)
-    return to_ms(total) if in_start_order else None
+    return to_ms(total)

@@ -4,6 +4,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from otelvoice._model import names
+
 RECORD_FORMAT = 1
 
 Status = Literal["answered", "no_reply", "superseded", "unprompted", "incomplete"]
@@ -67,7 +69,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     tts_ttfa_ms: float | None = None
     tool_ms: float | None = None
     framework_wait_ms: float | None = None
-    stages: dict[str, float | None] = msgspec.field(default_factory=lambda: dict.fromkeys(STAGES))
+    stages: dict[str, float | None] = msgspec.field(default_factory=dict.fromkeys(STAGES).copy)
     path: dict[str, float] | None = None
     inferred: list[str] = []
     notes: list[str] = []
@@ -102,3 +104,8 @@ DURATION_FIELDS = tuple(
     name for name in Record.__struct_fields__ if name.endswith("_ms") and "unix" not in name
 )
 METRICS = ("wait_ms", *DURATION_FIELDS, *STAGES)
+# The attribute of a turn's span that holds each metric.
+TOTALS = {
+    metric: names.STAGE_TIME.format(metric) if metric in STAGES else names.PREFIX + metric
+    for metric in METRICS
+}

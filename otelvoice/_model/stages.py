@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from otelvoice._model.record import STAGE_OF_INSTANT, STAGES
+from otelvoice._model.turn import tidy_ms
 
 
 def split_wait(
@@ -20,15 +21,15 @@ def split_wait(
             # Many apps retrieve nothing; any other missing instant hides where the time went.
             after_hole = after_hole or instant != "retrieved"
             continue
-        stretch = max(time - reached, 0.0)
+        stretch = time - reached if time > reached else 0.0
         if after_hole:
             unattributed += stretch
         else:
-            stages[stage] = round(stretch, 3)
-        if instant in estimates or reached_by in estimates:
+            stages[stage] = tidy_ms(stretch)
+        if estimates and (instant in estimates or reached_by in estimates):
             estimated.append("unattributed" if after_hole else stage)
         if time >= reached:
             reached, reached_by = time, instant
         after_hole = False
-    stages["unattributed"] = round(unattributed + wait_ms - reached, 3)
+    stages["unattributed"] = tidy_ms(unattributed + wait_ms - reached)
     return stages, estimated
