@@ -120,6 +120,13 @@ def compare(a: Frame, b: Frame, pair_by: Sequence[str] = ()) -> Comparison:
     )
 
 
+def change_in(a: Frame, b: Frame, metric: str, pair_by: Sequence[str] = ()) -> Change:
+    """In the median of any metric, which answered turns of both sides must have."""
+    return _changes(_Sides(a.answered.known(metric), b.answered.known(metric), pair_by), metric)[
+        "p50"
+    ]
+
+
 def _common_total(sides: list[Frame]) -> str:
     """Playback on one side only would look like a slowdown."""
 

@@ -48,7 +48,7 @@ def advise(frame: Frame, verdict: Verdict) -> Advice | None:
         (limit for limit in verdict.limits if limit.over_ms), key=lambda v: -v.over_ms
     )
     # These are no part of the wait, so no stage is to blame for them.
-    overruns = [v for v in overruns if v.metric not in ("barge_in_ms", "waited_ms")]
+    overruns = [v for v in overruns if v.metric not in ("barge_in_ms", "waited_ms", "discarded_ms")]
     if not overruns:
         return None
     worst = next((v for v in overruns if v.metric in (*STAGES, *_STAGE_OF_FIELD)), overruns[0])

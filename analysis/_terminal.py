@@ -21,7 +21,7 @@ _GROUPS_SHOWN = 12
 _SEGMENT_NAMES = ("endpoint and ASR", "to LLM", "to first token", "to sound")
 _PROBLEMS_SHOWN = _NOTES_SHOWN = 3
 _LONGEST_LABEL = 28
-_ASIDES = ("llm_ttft_ms", "tts_ttfa_ms", "tool_ms", "barge_in_ms", "waited_ms")
+_ASIDES = ("llm_ttft_ms", "tts_ttfa_ms", "tool_ms", "discarded_ms", "barge_in_ms", "waited_ms")
 _WHY_LEFT_OUT = {
     "no_reply": "the caller got no answer",
     "superseded": "the caller went on speaking",

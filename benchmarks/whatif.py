@@ -12,9 +12,8 @@ from pathlib import Path
 import otelvoice
 from otelvoice import analysis
 from otelvoice._agent.local_llm import LocalModel
-from otelvoice._agent.vad import SileroDetector
+from otelvoice._demo.cast import Cast
 from otelvoice._demo.harness import Harness
-from otelvoice._demo.run import load_agent, record_queries
 
 DELAY_MS = 500
 
@@ -30,9 +29,9 @@ class DelayedModel(LocalModel):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         out, llm = Path(scratch), DelayedModel()
-        queries = record_queries(out)
-        harness = Harness(load_agent(llm), SileroDetector(), queries, out / "replies")
-        for query in queries[:10]:
+        cast = Cast(out, llm)
+        harness = Harness(cast.agent, cast.queries, out / "replies")
+        for query in cast.asked:
             for llm.delay_ms in (0, DELAY_MS):
                 otelvoice.configure(out / str(llm.delay_ms))
                 harness.run(query.wav, "overlap")

@@ -7,8 +7,10 @@ from otelvoice._agent.parts import RATE, Audio
 class SphinxRecogniser:
     """Decodes as the audio comes, so that little is left to do at the endpoint."""
 
-    def __init__(self) -> None:
-        self._decoder = Decoder(samprate=RATE, loglevel="FATAL")
+    def __init__(self, *, one_pass: bool = False) -> None:
+        """With `one_pass`, the final transcript is the last partial one, with no second look."""
+        passes = {"fwdflat": False, "bestpath": False} if one_pass else {}
+        self._decoder = Decoder(samprate=RATE, loglevel="FATAL", **passes)
         self._listening = False
 
     def feed(self, audio: Audio) -> None:
@@ -19,6 +21,10 @@ class SphinxRecogniser:
             self._decoder.start_utt()
             self._listening = True
         self._decoder.process_raw((np.clip(audio, -1, 1) * 32_767).astype("<i2").tobytes())
+
+    def partial(self) -> str:
+        hypothesis = self._decoder.hyp() if self._listening else None
+        return hypothesis.hypstr if hypothesis else ""
 
     def finish(self) -> str:
         if not self._listening:

@@ -5,8 +5,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
 import ctranslate2
 from tokenizers import Tokenizer
@@ -18,6 +21,7 @@ from otelvoice._model.errors import UserError
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_REPLY, _END = "<|im_start|>assistant\n", "<|im_end|>"
 _MOST_THREADS = 4  # a model this small gains nothing from more
 
 
@@ -33,20 +37,59 @@ class LocalModel:
         )
 
     def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
-        chat = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in messages)
-        prompt = self._tokenizer.encode(chat + "<|im_start|>assistant\n").tokens
         steps = self._generator.generate_tokens(
-            prompt, max_length=max_tokens, end_token="<|im_end|>"
+            self._tokens(messages, _REPLY), max_length=max_tokens, end_token=_END
         )
-        decoder = DecodeStream(skip_special_tokens=True)
         with closing(steps):
-            for step in steps:
-                piece = decoder.step(self._tokenizer, step.token_id) or ""
-                text, newline, _ = piece.partition("\n")
-                if text:
-                    yield text
-                if newline:
-                    return
+            yield from self._first_line(step.token_id for step in steps)
+
+    def stream_on_demand(self, messages: Messages, max_tokens: int, fixed: int) -> Iterator[str]:
+        made: SimpleQueue[int | None] = SimpleQueue()
+        wanted: SimpleQueue[bool] = SimpleQueue()
+
+        def on_token(step: Any) -> bool:
+            """Generation rests in here, and so leaves the cores to the TTS. True ends it."""
+            made.put(step.token_id)
+            return not wanted.get()
+
+        def generate() -> None:
+            try:
+                self._generator.generate_batch(
+                    [self._tokens(messages[fixed:], _REPLY)],
+                    static_prompt=self._tokens(messages[:fixed]) or None,
+                    max_length=max_tokens,
+                    end_token=_END,
+                    include_prompt_in_result=False,
+                    callback=on_token,
+                )
+            finally:
+                made.put(None)
+
+        def token_ids() -> Iterator[int]:
+            while (token_id := made.get()) is not None:
+                yield token_id
+                wanted.put(True)
+
+        with ThreadPoolExecutor(1) as thread:
+            generation = thread.submit(generate)
+            try:
+                yield from self._first_line(token_ids())
+            finally:
+                wanted.put(False)
+        generation.result()
+
+    def _tokens(self, messages: Messages, then: str = "") -> list[str]:
+        chat = "".join(f"<|im_start|>{m['role']}\n{m['content']}{_END}\n" for m in messages)
+        return list(self._tokenizer.encode(chat + then).tokens)
+
+    def _first_line(self, token_ids: Iterator[int]) -> Iterator[str]:
+        decoder = DecodeStream(skip_special_tokens=True)
+        for token_id in token_ids:
+            text, newline, _ = (decoder.step(self._tokenizer, token_id) or "").partition("\n")
+            if text:
+                yield text
+            if newline:
+                return
 
 
 def _usable_cores() -> int:

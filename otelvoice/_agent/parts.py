@@ -15,6 +15,9 @@ Messages = list[dict[str, str]]
 class Recogniser(Protocol):
     def feed(self, audio: Audio) -> None: ...
 
+    def partial(self) -> str:
+        """The transcript so far."""
+
     def finish(self) -> str:
         """The final transcript. The next `feed` begins a new utterance."""
 
@@ -34,6 +37,9 @@ class LanguageModel(Protocol):
 
     def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
         """Pieces of the answer's text, none of them empty, up to the end of its first line."""
+
+    def stream_on_demand(self, messages: Messages, max_tokens: int, fixed: int) -> Iterator[str]:
+        """The same, but it may rest between pieces, and remember its `fixed` first messages."""
 
 
 class Synthesiser(Protocol):

@@ -8,13 +8,18 @@ from typing import Literal
 
 from otelvoice import Stage, Turn
 from otelvoice._agent.parts import Audio, Knowledge, LanguageModel, Recogniser, Synthesiser
-from otelvoice._agent.text import prompt, speakable_chunks, strip_fillers, whole_answer
+from otelvoice._agent.text import (
+    MAX_TOKENS,
+    NOTES,
+    prompt,
+    speakable_chunks,
+    strip_fillers,
+    whole_answer,
+)
 
 Mode = Literal["serial", "overlap"]
 
 _CHUNKERS = {"serial": whole_answer, "overlap": speakable_chunks}  # the modes' only difference
-_NOTES = 3
-_MAX_TOKENS = 60
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,10 @@ class Agent:
         turn.transcript(transcript)
         with turn.stage("retrieve"):
             question = strip_fillers(transcript)
-            notes = self.knowledge.search(question, _NOTES)
+            notes = self.knowledge.search(question, NOTES)
         messages = prompt(question, notes)
         with turn.stream(
-            "llm", lambda: self.llm.stream(messages, _MAX_TOKENS), model=self.llm.name
+            "llm", lambda: self.llm.stream(messages, MAX_TOKENS), model=self.llm.name
         ) as tokens:
             first_token = next(tokens, None)
             if first_token is None:
@@ -54,8 +59,8 @@ class Agent:
     def warm_up(self) -> None:
         """The first use of each model is slower than the rest."""
         question = "do you sell helmets"
-        messages = prompt(question, self.knowledge.search(question, _NOTES))
-        self.tts.synthesise("".join(self.llm.stream(messages, _MAX_TOKENS)))
+        messages = prompt(question, self.knowledge.search(question, NOTES))
+        self.tts.synthesise("".join(self.llm.stream(messages, MAX_TOKENS)))
 
     def _speak(self, turn: Turn, chunks: Iterator[str]) -> list[Audio]:
         """Hand each chunk to the TTS thread as soon as the LLM has written it."""

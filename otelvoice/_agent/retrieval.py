@@ -1,3 +1,6 @@
+import re
+from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 
 import numpy as np
@@ -9,6 +12,8 @@ from otelvoice._agent.onnx import open_session
 from otelvoice._agent.parts import Embedder
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
+_SENTENCE_END = re.compile(r"(?<=[a-z0-9]{3}[.!?])\s+(?=[A-Z])")
+_PASSAGE_WORDS = 36
 
 
 class MiniLMEmbedder:
@@ -28,15 +33,39 @@ class MiniLMEmbedder:
         return (mean / np.linalg.norm(mean)).astype(np.float32)
 
 
+@dataclass(frozen=True)
+class Passage:
+    fact: str  # the sentence that is nearest to the question
+    text: str  # with its neighbours
+
+
 class KnowledgeBase:
     def __init__(self, embedder: Embedder, paragraphs: list[str]) -> None:
         self._embedder = embedder
-        self._paragraphs = paragraphs
+        self.paragraphs = paragraphs
         self._vectors = np.stack([embedder.embed(paragraph) for paragraph in paragraphs])
 
     def search(self, question: str, count: int) -> list[str]:
         similarity = self._vectors @ self._embedder.embed(question)
-        return [self._paragraphs[index] for index in np.argsort(-similarity)[:count]]
+        return [self.paragraphs[index] for index in np.argsort(-similarity)[:count]]
+
+    def best_passage(self, question: str) -> Passage:
+        """As much of the best paragraph as a short prompt has room for."""
+        asked = self._embedder.embed(question)
+        paragraph = self.paragraphs[int(np.argmax(self._vectors @ asked))]
+        sentences, vectors = self._sentences[paragraph]
+        first = last = best = int(np.argmax(vectors @ asked))
+        for start, end in ((best, best + 1), (best - 1, best + 1)):
+            if len(" ".join(sentences[max(start, 0) : end + 1]).split()) <= _PASSAGE_WORDS:
+                first, last = max(start, 0), end
+        return Passage(sentences[best], " ".join(sentences[first : last + 1]))
+
+    @cached_property
+    def _sentences(self) -> dict[str, tuple[list[str], NDArray[np.float32]]]:
+        split = {paragraph: _SENTENCE_END.split(paragraph) for paragraph in self.paragraphs}
+        return {
+            p: (each, np.stack(list(map(self._embedder.embed, each)))) for p, each in split.items()
+        }
 
 
 def shop_paragraphs() -> list[str]:

@@ -5,11 +5,19 @@ from collections.abc import Iterable, Iterator
 
 from otelvoice._agent.parts import Messages
 
+NOTES = 3
+MAX_TOKENS = 60
+
 _HESITATIONS = re.compile(r"\b(u[hm]+|erm?|ah+|hm+)\b[,.]?\s*", re.IGNORECASE)
 _OPENERS = re.compile(r"^((so|well|oh|okay|ok)\b[,.]?\s*)+", re.IGNORECASE)
 _WORD = re.compile(r"\S+")
 _WORDS_BEFORE_COMMA = 5
 _MOST_WORDS = 12
+_EXAMPLES = (
+    ("is they a lift", "The lift is by the main door. It goes to all three floors."),
+    ("i have a dog can i bring it", "Pets are welcome on the terrace. We have water, but no food."),
+    ("do you have why five", "Our network is free for guests. Ask at the desk for the password."),
+)
 
 
 def strip_fillers(transcript: str) -> str:
@@ -27,6 +35,19 @@ def prompt(question: str, notes: list[str]) -> Messages:
         {"role": "system", "content": "You are a helpful assistant."},
         {"role": "user", "content": request},
     ]
+
+
+def short_prompt(question: str, passage: str) -> Messages:
+    """All but the last message is the same in every turn, and costs nothing once it is cached."""
+
+    def request(question: str, passage: str) -> dict[str, str]:
+        asked = f"Text: {passage}\nQuestion: {question}\nCopy the text."
+        return {"role": "user", "content": asked}
+
+    messages = [{"role": "system", "content": "Reply with the text, word for word."}]
+    for example in _EXAMPLES:
+        messages += [request(*example), {"role": "assistant", "content": example[1]}]
+    return [*messages, request(question, passage)]
 
 
 def whole_answer(tokens: Iterable[str]) -> Iterator[str]:

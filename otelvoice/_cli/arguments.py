@@ -167,7 +167,13 @@ def parser() -> argparse.ArgumentParser:
     demo.file("--out", "folder for the results", metavar="DIR", required=True)
     demo.add_argument("--llm-url", metavar="URL", help="an OpenAI-compatible server to use")
     demo.add_argument("--llm-model", metavar="NAME", help="the model to ask that server for")
-    demo.flag("--production", "run it behind a collector, the dashboard and Prometheus")
+    demo.file("--queries", "your own recordings of questions", metavar="DIR")
+    demo.file("--kb", "your own paragraphs, in .txt or .md files", metavar="DIR")
+    kind = demo.add_mutually_exclusive_group()
+    kind.add_argument("--mode", choices=["eager"], help="add a third mode to serial and overlap")
+    kind.add_argument("--levers", action="store_true", help="measure what each lever buys")
+    behind = "run it behind a collector, the dashboard and Prometheus"
+    kind.add_argument("--production", action="store_true", help=behind)
     demo.add_argument("--turns", type=int, default=16, help="with --production (%(default)s)")
     demo.flag("--exit", "with --production: stop after the last turn, and not at Ctrl-C")
     return top

@@ -1,7 +1,7 @@
 import sys
 from argparse import Namespace
 
-from otelvoice._cli.output import make_folder, require_spans, say
+from otelvoice._cli.output import as_json, make_folder, require_spans, say, write_file
 from otelvoice._model.errors import UserError
 from otelvoice._model.extras import needs_extra
 from otelvoice.analysis._table import Style
@@ -18,6 +18,7 @@ def demo(options: Namespace) -> int:
     with needs_extra("demo"):
         from otelvoice._agent.local_llm import LocalModel
         from otelvoice._clients.openai_api import RemoteModel
+        from otelvoice._demo.cast import Cast
         from otelvoice._demo.production import run_production
         from otelvoice._demo.run import run_demo
         from otelvoice._demo.services import find_programs
@@ -26,8 +27,15 @@ def demo(options: Namespace) -> int:
     make_folder(options.out)
     say("loading the models")
     llm = RemoteModel(options.llm_url, options.llm_model) if options.llm_url else LocalModel()
+    cast, style = Cast(options.out, llm, options.queries, options.kb), Style.of(sys.stdout)
     if options.production:
-        run_production(options.out.absolute(), llm, options.turns, not options.exit, say)
+        run_production(options.out.absolute(), cast, options.turns, not options.exit, say)
+    elif options.levers:
+        from otelvoice._demo.levers import render_levers, run_levers  # loads transformers
+
+        results = run_levers(options.out, cast, say)
+        write_file(options.out / "levers.json", as_json(results), [])
+        print(render_levers(results, style))
     else:
-        print(run_demo(options.out, llm, options.llm_url, say, Style.of(sys.stdout)))
+        print(run_demo(options.out, cast, options.llm_url, options.mode == "eager", say, style))
     return 0

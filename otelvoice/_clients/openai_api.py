@@ -35,6 +35,11 @@ class RemoteModel:
             self.name = model or _first_model(response)
 
     def stream(self, messages: list[dict[str, str]], max_tokens: int) -> Iterator[str]:
+        return self.stream_on_demand(messages, max_tokens, 0)
+
+    def stream_on_demand(
+        self, messages: list[dict[str, str]], max_tokens: int, fixed: int
+    ) -> Iterator[str]:
         body = {
             "model": self.name,
             "messages": messages,
@@ -42,7 +47,7 @@ class RemoteModel:
             "temperature": 0,
             "stop": ["\n"],
             "stream": True,
-            **self._options,
+            **({} if fixed else self._options),
         }
         with self._clear_errors(), closing(self._post("chat/completions", body)) as chunks:
             yield from _answer(sse.events(chunks))

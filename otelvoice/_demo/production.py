@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from html import unescape
 from itertools import cycle
@@ -14,17 +13,16 @@ from pathlib import Path
 import requests
 
 import otelvoice
-from otelvoice._agent.parts import Knowledge, LanguageModel
+from otelvoice._agent.parts import Knowledge
+from otelvoice._demo.cast import Cast
 from otelvoice._demo.harness import Harness
-from otelvoice._demo.run import load_agent, record_queries
+from otelvoice._demo.run import Say
 from otelvoice._demo.services import Services, running_services
 
 _DELAY_S = 2.0
 _HEADROOM = 1.5  # of the budget, over the slower of two trial turns
 _TURNS_A_CALL = 2
 _ALERT_PATIENCE_S = 20
-
-Say = Callable[[str], None]
 
 
 class _SlowedKnowledge:
@@ -37,11 +35,10 @@ class _SlowedKnowledge:
         return self._knowledge.search(question, count)
 
 
-def run_production(out: Path, llm: LanguageModel, turns: int, stay: bool, say: Say) -> None:
+def run_production(out: Path, cast: Cast, turns: int, stay: bool, say: Say) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # it too must stop the services
-    agent = load_agent(llm)
+    agent, queries = cast.agent, cast.asked[:turns]
     knowledge = _SlowedKnowledge(agent.knowledge)
-    queries = [query for query in record_queries(out) if query.answer_key][:turns]
     harness = Harness(replace(agent, knowledge=knowledge), queries, out / "replies")
     say("timing two turns, to set a budget that suits this machine")
     otelvoice.configure(service="bicycle-shop")

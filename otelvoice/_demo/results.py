@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from otelvoice._demo.eager_results import EagerResults
 from otelvoice._demo.harness import GAP_S
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.record import Record
@@ -13,8 +14,6 @@ from otelvoice.analysis._audio.endpoints import Endpoint, Endpoints
 from otelvoice.analysis._frame import Frame, Turn
 from otelvoice.analysis._timeline import timeline
 from otelvoice.exporters._perfetto.details import Details
-
-COMPARED = ("q01", "q03", "q05", "q07", "q09")  # run in both modes
 
 # What each stage may take if the whole wait is to be about a second.
 BUDGET_MS = {
@@ -32,14 +31,19 @@ class Results:
     overlap: list[Record]
     measured_p50_ms: dict[str, float]
     report: dict[str, Any]
+    eager: EagerResults | None
 
 
 def write_results(
-    out: Path, turns: list[Turn], endpoints: list[Endpoint], memory: dict[str, float | None]
+    out: Path,
+    turns: list[Turn],
+    endpoints: list[Endpoint],
+    memory: dict[str, float | None],
+    eager: EagerResults | None,
 ) -> Results:
     all_overlap = [record for record, _ in turns if record.attributes["mode"] == "overlap"]
     serial = [record for record, _ in turns if record.attributes["mode"] == "serial"]
-    overlap = [record for record in all_overlap if record.id in COMPARED]
+    overlap = [record for record in all_overlap if record.id in {each.id for each in serial}]
     measured = {
         stage: round(median(Frame.of(overlap).sample(stage).values.tolist()), 3)
         for stage in BUDGET_MS
@@ -47,7 +51,7 @@ def write_results(
     measured["endpoint"] = round(median(endpoint.delay_ms for endpoint in endpoints), 3)
     over_budget = [stage for stage, limit in BUDGET_MS.items() if measured[stage] > limit]
     e2e = Frame.of(all_overlap).sample("e2e_ms")
-    report = {
+    report: dict[str, Any] = {
         "serial_first_audio_p50_ms": Frame.of(serial).sample("first_audio_ms").percentile(50),
         "overlap_first_audio_p50_ms": Frame.of(overlap).sample("first_audio_ms").percentile(50),
         "e2e_p50_ms": e2e.percentile(50),
@@ -55,6 +59,10 @@ def write_results(
         "over_budget": over_budget,
         "total_mb": memory["total_mb"],
     }
+    lines = {"serial.jsonl": serial, "overlap.jsonl": overlap}
+    if eager:
+        report["eager"] = asdict(eager)
+        lines["eager.jsonl"] = [r for r, _ in turns if r.attributes["mode"] == "eager"]
     columns = ("id", "endpoint_ms", "first_audio_ms", "e2e_ms")
     documents = {
         "endpoint.json": asdict(Endpoints(GAP_S, endpoints)),
@@ -73,8 +81,8 @@ def write_results(
     }
     for name, document in documents.items():
         (out / name).write_text(json.dumps(document, indent=2) + "\n")
-    for name, records in (("serial.jsonl", serial), ("overlap.jsonl", overlap)):
+    for name, records in lines.items():
         (out / name).write_bytes(b"".join(encode_json(record) + b"\n" for record in records))
     shown = [turn for turn in turns if turn[0] is overlap[0]]
     (out / "trace.json").write_bytes(timeline(shown, Details()))
-    return Results(serial, overlap, measured, report)
+    return Results(serial, overlap, measured, report, eager)

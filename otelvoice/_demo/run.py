@@ -2,78 +2,77 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Literal
 
 import otelvoice
-from otelvoice._agent.asr import SphinxRecogniser
-from otelvoice._agent.parts import LanguageModel
-from otelvoice._agent.pipeline import Agent, Mode
-from otelvoice._agent.retrieval import KnowledgeBase, MiniLMEmbedder, shop_paragraphs
-from otelvoice._agent.tts import PiperSynthesiser
+from otelvoice._agent.levers import Levers
+from otelvoice._agent.pipeline import Mode
+from otelvoice._demo.caller import Caller, Manner
+from otelvoice._demo.cast import Cast
+from otelvoice._demo.eager_results import eager_results
 from otelvoice._demo.harness import Harness
 from otelvoice._demo.memory import measure_memory
-from otelvoice._demo.queries import Query, write_queries
-from otelvoice._demo.results import COMPARED, write_results
+from otelvoice._demo.queries import Query
+from otelvoice._demo.results import write_results
 from otelvoice._demo.summary import render_summary
 from otelvoice._model.errors import UserError
 from otelvoice.analysis._frame import Turn
-from otelvoice.analysis._table import Style
+from otelvoice.analysis._table import Style, milliseconds
 from otelvoice.analysis._traces import read_exported
-
-_CALLER_VOICE, _AGENT_VOICE = "john", "ljspeech"
 
 Say = Callable[[str], None]
 
 
-def run_demo(out: Path, llm: LanguageModel, llm_url: str | None, say: Say, style: Style) -> str:
+def run_demo(
+    out: Path, cast: Cast, llm_url: str | None, with_eager: bool, say: Say, style: Style
+) -> str:
     """Write the demo's files to `out`, and return the summary."""
-    agent = load_agent(llm)
-    say("recording the queries, and warming up")
-    queries = record_queries(out)
-    harness = Harness(agent, queries, out / "replies")
+    say("warming up")
+    harness = Harness(cast.agent, cast.queries, out / "replies")
+    kit = cast.eager_kit() if with_eager else None
 
     if (out / "spans.jsonl").exists():
         say(f"{out / 'spans.jsonl'} keeps an earlier run's spans too; the results are this run's")
     otelvoice.configure(out, service="bicycle-shop", transcripts=True)
-    schedule, span_ids = list(_schedule(queries)), []
+    schedule, span_ids = list(_schedule(cast.asked, with_eager)), []
     try:
         for number, (query, mode) in enumerate(schedule, 1):
-            record = harness.run(query.wav, mode)
-            if record["status"] != "answered":
+            if mode == "eager":
+                assert kit
+                caller = Caller(query, Manner(recording=out / "calls" / f"{query.name}-eager.wav"))
+                record = caller.call(kit, Levers(), mode=mode)
+            elif (record := harness.run(query.wav, mode))["status"] != "answered":
                 raise UserError(f"the agent had no answer to {query.name}: the LLM wrote no words")
             span_ids.append(record["span_id"])
             progress = f"[{number:2}/{len(schedule)}] {query.name} {mode:7}"
-            say(f'{progress} {record["e2e_ms"]:5,.0f} ms  "{record["text"]}"')
+            say(f'{progress} {milliseconds(record["e2e_ms"]):>5} ms  "{record["text"]}"')
     finally:
         otelvoice.shutdown()
 
-    turns = _exported_turns(out, span_ids, say)
-    results = write_results(out, turns, list(harness.endpoints.values()), measure_memory(llm_url))
+    turns, endpoints = exported_turns(out, span_ids, say), list(harness.endpoints.values())
+    eager = eager_results([record for record, _ in turns], cast.queries) if with_eager else None
+    results = write_results(out, turns, endpoints, measure_memory(llm_url), eager)
     return render_summary(results, list(harness.retrieved_right.values()), out, style)
 
 
-def load_agent(llm: LanguageModel) -> Agent:
-    knowledge = KnowledgeBase(MiniLMEmbedder(), shop_paragraphs())
-    return Agent(SphinxRecogniser(), knowledge, llm, PiperSynthesiser(_AGENT_VOICE))
+def _schedule(
+    queries: list[Query], with_eager: bool
+) -> Iterator[tuple[Query, Mode | Literal["eager"]]]:
+    """The modes take turns to go first, so that a busy spell or a warm cache favours none."""
+    compared: list[Mode] = ["serial", "overlap"]
+    for number, query in enumerate(queries):
+        modes: list[Mode | Literal["eager"]] = ["overlap"]
+        if number % 2 == 0:
+            modes = [*compared]
+            compared.reverse()
+        if with_eager:
+            modes.insert(number % (len(modes) + 1), "eager")
+        yield from ((query, mode) for mode in modes)
 
 
-def record_queries(out: Path) -> list[Query]:
-    return write_queries(out / "queries", PiperSynthesiser(_CALLER_VOICE))
-
-
-def _schedule(queries: list[Query]) -> Iterator[tuple[Query, Mode]]:
-    """The modes take turns to go first, so that a busy spell or a warm cache favours neither."""
-    modes: list[Mode] = ["serial", "overlap"]
-    for query in queries:
-        if query.name in COMPARED:
-            yield from ((query, mode) for mode in modes)
-            modes.reverse()
-        elif query.answer_key:
-            yield query, "overlap"
-
-
-def _exported_turns(out: Path, span_ids: list[str], say: Say) -> list[Turn]:
+def exported_turns(out: Path, span_ids: list[str], say: Say) -> list[Turn]:
     stored = read_exported(out, say)
-    turns = [t for t in stored if t[0].span_id in span_ids and t[0].status == "answered"]
+    turns = [t for t in stored if t[0].span_id in span_ids and t[0].status != "incomplete"]
     if len(turns) < len(span_ids):
         raise UserError(
             f"only {len(turns)} of {len(span_ids)} turns reached {out / 'spans.jsonl'}. "

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from otelvoice._demo.eager_results import render_eager
 from otelvoice._demo.results import BUDGET_MS, Results
 from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._table import Cell, Style, milliseconds
@@ -33,6 +34,9 @@ def render_summary(results: Results, retrieved_right: list[bool], out: Path, sty
         budget.append([stage, milliseconds(measured), milliseconds(limit), outcome])
     report = results.report
     total_mb = "unknown" if report["total_mb"] is None else f"{report['total_mb']:,.0f} MB"
+    retrieval = (
+        f"Right paragraph retrieved first: {sum(retrieved_right)} of {len(retrieved_right)}. "
+    )
     lines = [
         *style.table(["Median ms after the endpoint", "serial", "overlap"], modes, "<>>"),
         "",
@@ -43,9 +47,9 @@ def render_summary(results: Results, retrieved_right: list[bool], out: Path, sty
             f"p95 {milliseconds(report['e2e_p95_ms'])} ms",
             "bold",
         ),
-        f"Right paragraph retrieved first: {sum(retrieved_right)} of {len(retrieved_right)}. "
-        f"Peak memory: {total_mb}.",
+        f"{retrieval * bool(retrieved_right)}Peak memory: {total_mb}.",
         "",
+        *([*render_eager(results.eager, style), ""] if results.eager else []),
         style.paint(f"To see one turn, open {out / 'trace.json'} at https://ui.perfetto.dev"),
         style.paint(f"For the full report: otelvoice report {shlex.quote(str(out))} --by mode"),
     ]

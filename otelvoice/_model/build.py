@@ -57,6 +57,8 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
         record.at = {name: to_ms(time - speech_end) for name, time in in_order}
         del record.at["speech_end"]
     _fill_durations(record, answer)
+    if discarded := [work for work in turn.work if work.discarded and not work.is_part]:
+        record.discarded_ms = _time_covered(sorted(discarded, key=lambda work: work.start))
     if speech_end is not None and wait_end is not None and (wait_ms := record.wait_ms) is not None:
         _fill_stages(record, answer, wait_ms)
         record.path = critical_path(answer, speech_end, wait_end) if with_path else None

@@ -68,6 +68,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     llm_ttft_ms: float | None = None
     tts_ttfa_ms: float | None = None
     tool_ms: float | None = None
+    discarded_ms: float | None = None
     framework_wait_ms: float | None = None
     stages: dict[str, float | None] = msgspec.field(default_factory=dict.fromkeys(STAGES).copy)
     path: dict[str, float] | None = None

@@ -31,7 +31,7 @@ from otelvoice.exporters._perfetto.details import Details
 
 MOST_REPORTED = 1_000_000  # turns, which take 400 MB while the report is made
 
-_CATCH_UP_S = 20
+_CATCH_UP_S = 45
 _MOST_WAITING = 32
 _JSON = "application/json"
 _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"

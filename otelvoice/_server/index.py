@@ -21,12 +21,12 @@ from otelvoice.analysis._select import Selection
 _SCHEMA = """
 CREATE TABLE about (recipe TEXT);
 CREATE TABLE positions (encoding INTEGER PRIMARY KEY, position INTEGER);
-CREATE TABLE sources (grp INTEGER, batch INTEGER, PRIMARY KEY (grp, batch)) WITHOUT ROWID;
+-- A part is a batch or, if negative, a turn's id. Groups come in no order, so each costs a page to
+-- write: with a table for each kind of part it would cost two.
+CREATE TABLE parts (grp INTEGER, part INTEGER, PRIMARY KEY (grp, part)) WITHOUT ROWID;
 CREATE TABLE turns (
-    id INTEGER PRIMARY KEY, grp INTEGER, span TEXT, position INTEGER, time REAL, counted INTEGER,
-    record BLOB
+    id INTEGER PRIMARY KEY, span TEXT, position INTEGER, time REAL, counted INTEGER, record BLOB
 );
-CREATE INDEX turns_of_group ON turns (grp);
 -- Apart from the records and in time order, so that a report reads nothing else.
 CREATE TABLE numbers (
     time REAL, span TEXT, id INTEGER, open_until REAL, row BLOB, PRIMARY KEY (time, span, id)
@@ -60,7 +60,7 @@ def prepare(path: Path, recipe: str) -> None:
         file.unlink()
     path.touch(0o600)
     with closing(sqlite3.connect(path)) as database, database:
-        database.executescript(f"PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; {_SCHEMA}")
+        database.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
         database.execute("INSERT INTO about VALUES (?)", (recipe,))
 
 
@@ -72,7 +72,7 @@ class Index:
         self._run = self._database.execute
         self._run("PRAGMA synchronous = NORMAL")  # what a power cut undoes is indexed again
         self._run(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        self._run("PRAGMA wal_autocheckpoint = 8000")
+        self._run("PRAGMA wal_autocheckpoint = 25000")
 
     def close(self) -> None:
         self._database.close()
@@ -91,34 +91,38 @@ class Index:
         self._database.executemany("REPLACE INTO positions VALUES (?, ?)", enumerate(positions))
 
     def add_sources(self, sources: Iterable[tuple[int, int]]) -> None:
-        self._database.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?)", sources)
+        self._database.executemany("INSERT OR IGNORE INTO parts VALUES (?, ?)", sources)
 
     def sources(self, groups: Iterable[int]) -> list[tuple[int, int]]:
         """Pairs of a group and a batch."""
-        return self._among(f"SELECT grp, batch FROM sources WHERE grp {_AMONG}", groups)
+        return self._among(f"SELECT grp, part FROM parts WHERE grp {_AMONG} AND part >= 0", groups)
 
     def remove_sources(self, before: Sequence[int]) -> list[int]:
         """Those before these positions in each log. Returns their groups."""
-        gone = "FROM sources WHERE batch / 2 < CASE batch % 2 WHEN 0 THEN ? ELSE ? END"
+        gone = "FROM parts WHERE part >= 0 AND part / 2 < CASE part % 2 WHEN 0 THEN ? ELSE ? END"
         groups = [group for (group,) in self._run(f"SELECT DISTINCT grp {gone}", before)]
         self._run(f"DELETE {gone}", before)
         return groups
 
     def turns_of(self, group: int) -> list[Stored]:
         columns = "id, span, position, time, counted, record"
-        found = self._run(f"SELECT {columns} FROM turns WHERE grp = ?", (group,))
+        found = self._run(
+            f"SELECT {columns} FROM parts JOIN turns ON id = -part WHERE grp = ?", (group,)
+        )
         return [Stored(*row) for row in found]
 
     def add_turn(self, group: int, record: Record, counted: Counted, open_until: float) -> None:
         span, when = record.span_id or "", record.time or 0
-        row = group, span, record.position, when, int(counted), encode_json(record)
-        id = self._run("INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
+        row = span, record.position, when, int(counted), encode_json(record)
+        id = self._run("INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+        self._run("INSERT INTO parts VALUES (?, -?)", (group, id))
         self._run(
             "INSERT INTO numbers VALUES (?, ?, ?, ?, ?)",
             (when, span, id, open_until, row_of(record)),
         )
 
-    def remove_turn(self, turn: Stored) -> None:
+    def remove_turn(self, group: int, turn: Stored) -> None:
+        self._run("DELETE FROM parts WHERE (grp, part) = (?, -?)", (group, turn.id))
         self._run("DELETE FROM turns WHERE id = ?", (turn.id,))
         self._run(
             "DELETE FROM numbers WHERE (time, span, id) = (?, ?, ?)",

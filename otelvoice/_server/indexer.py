@@ -21,8 +21,8 @@ from otelvoice._server.otlp import spans_in
 
 PATIENCE_S = 120.0  # for spans known to exist, before their turn counts as incomplete
 
-_SPANS_A_ROUND = 5_000
-_SPANS_HELD = 150_000  # a span for an older group has the group's others read again
+_SPANS_A_ROUND = 15_000
+_SPANS_HELD = 100_000  # a span for an older group has the group's others read again
 _MOST_DUE = 200_000
 
 
@@ -183,7 +183,7 @@ class Indexer:
             is_unfit = is_open and record.status != "answered" and not counted
             self._index.add_turn(group, record, counted, is_unfit and self._clock() + PATIENCE_S)
         for old in stored.values():
-            self._index.remove_turn(old)
+            self._index.remove_turn(group, old)
         for queue in self._due.values():
             queue.pop(group, None)
         if waits:

@@ -1,0 +1,46 @@
+"""What the eager agent can do to answer sooner, and what it does it with."""
+
+from dataclasses import dataclass, field
+
+from otelvoice._agent.caches import AudioKey, Cache, TextKey, audio_cache, text_cache
+from otelvoice._agent.filler import Filler
+from otelvoice._agent.normalise import Normaliser
+from otelvoice._agent.parts import Audio, LanguageModel, Recogniser, Synthesiser
+from otelvoice._agent.retrieval import KnowledgeBase
+
+
+@dataclass(frozen=True)
+class Levers:
+    """The defaults are the demo's `eager` mode."""
+
+    gap_ms: float = 400
+    one_pass_asr: bool = True
+    short_prompt: bool = True
+    cached_prefix: bool = True
+    short_first_chunk: bool = True
+    speculate: bool = True
+    reflex: bool = True
+    text_cache: bool = False
+    audio_cache: bool = False
+    filler_after_ms: float | None = None  # from the endpoint
+    buffer_ms: float = 200
+    empty_on_barge_in: bool = True
+
+
+@dataclass(frozen=True)
+class Kit:
+    """What lasts from one call to the next."""
+
+    one_pass_asr: Recogniser
+    two_pass_asr: Recogniser
+    normalise: Normaliser
+    knowledge: KnowledgeBase
+    llm: LanguageModel
+    voices: tuple[Synthesiser, ...]  # the first, and then its fallbacks, all of one rate
+    filler: Filler
+    store: str = "bicycle-shop"
+    language: str = "en"
+    policy_version: str = "1"
+    voice_version: str = "1"
+    texts: Cache[TextKey, str] = field(default_factory=text_cache)
+    sounds: Cache[AudioKey, Audio] = field(default_factory=audio_cache)

@@ -1,0 +1,15 @@
+"""Replies that need no search and no LLM."""
+
+import re
+
+# The whole utterance must match: "thanks, and when do you open?" is a question.
+_REPLIES = {
+    r"(\w+ )?(thanks|thank you)( (very|so) much| a lot)?": "You're welcome.",
+    r"(thanks |thank you )?(good ?bye|bye( bye)?)": "Goodbye.",
+    r"hello|hi|good (morning|afternoon|evening)": "Hello. How can I help?",
+}
+
+
+def reflex_reply(utterance: str) -> str | None:
+    words = " ".join(re.findall(r"[\w']+", utterance.lower()))
+    return next((reply for said, reply in _REPLIES.items() if re.fullmatch(said, words)), None)

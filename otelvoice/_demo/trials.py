@@ -1,0 +1,86 @@
+"""The experiments of `otelvoice demo --levers`: what is switched on, and against what."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from otelvoice._agent.levers import Kit, Levers
+from otelvoice._agent.parts import Audio, Synthesiser
+from otelvoice._demo.caller import Manner
+
+BUFFERS_MS = (60, 200, 1_000)
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    against: str | None
+    levers: Levers
+    kit: Callable[[Kit], Kit] = lambda kit: kit
+    manner: Manner = field(default_factory=lambda: Manner("begun"))
+    metric: str = "heard_ms"
+
+
+class _BrokenVoice:
+    def __init__(self, voice: Synthesiser) -> None:
+        self.name, self.rate = voice.name, voice.rate
+
+    def synthesise(self, text: str) -> Audio:
+        raise ConnectionError("this voice is down")
+
+
+def latency_trials() -> list[list[Trial]]:
+    """In blocks, whose order may change. Within one, a trial needs what those before it cached."""
+    steps = {
+        "gap of 400 ms, not 500": ("gap_ms", 500),
+        "one ASR pass": ("one_pass_asr", False),
+        "short prompt": ("short_prompt", False),
+        "its fixed part cached": ("cached_prefix", False),
+        "short first chunk": ("short_first_chunk", False),
+        "start on partial text": ("speculate", False),
+    }
+    ladder = [Trial("none", None, Levers(**dict(steps.values())))]  # type: ignore[arg-type]
+    for name, (lever, _) in steps.items():
+        switched_on = replace(ladder[-1].levers, **{lever: getattr(Levers(), lever)})
+        ladder.append(Trial(name, ladder[-1].name, switched_on))
+    # An early start hides the rest in the endpoint's silence, so they are tried without it.
+    base, plain = ladder[-2].name, ladder[-2].levers
+    both = replace(plain, text_cache=True, audio_cache=True)
+    caches = [
+        Trial("caches, empty", base, both, manner=Manner("made")),
+        Trial("text cache", base, replace(plain, text_cache=True)),
+        Trial("both caches", base, both),
+        Trial("both, new policy", base, both, lambda kit: replace(kit, policy_version="2")),
+        Trial("both, new voice", base, both, lambda kit: replace(kit, voice_version="2")),
+    ]
+    late = replace(ladder[0].levers, filler_after_ms=300)
+
+    def with_a_broken_voice(kit: Kit) -> Kit:
+        return replace(kit, voices=(_BrokenVoice(kit.voices[0]), *kit.voices[1:]))
+
+    others = [
+        Trial("filler, to the first sound", "none", late, metric="perceived_ms"),
+        Trial("fallback to a second voice", base, plain, with_a_broken_voice),
+    ]
+    return [*([trial] for trial in ladder), caches, *([trial] for trial in others)]
+
+
+def reflex_trials() -> list[list[Trial]]:
+    plain = Levers(speculate=False)
+    without = Trial('"thank you", by the LLM', None, replace(plain, reflex=False))
+    return [[without], [Trial('"thank you", by a rule', without.name, plain)]]
+
+
+def barge_in_trials(interruption: Audio) -> list[list[Trial]]:
+    return [
+        [
+            Trial(
+                f"buffer of {size:,} ms, {'emptied' if empty else 'played out'}",
+                None,
+                Levers(buffer_ms=size, empty_on_barge_in=empty),
+                manner=Manner(interruption=interruption),
+                metric="barge_in_ms",
+            )
+        ]
+        for empty in (True, False)
+        for size in BUFFERS_MS
+    ]
