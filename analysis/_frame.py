@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from hashlib import blake2b
-from operator import attrgetter, itemgetter
 from struct import Struct
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.errors import UserError
-from otelvoice._model.record import DURATION_FIELDS, METRICS, STAGES, STATUSES, Record
+from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
 from otelvoice._model.turn import TurnFacts, tidy_ms
 from otelvoice.analysis._labels import FIELDS, field_named, label, listed
 from otelvoice.analysis._measures import AGREEMENT_MS, Disagreements, Groups
@@ -35,11 +34,11 @@ Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
 Fetch = Callable[[list[int]], Sequence[Turn]]
 
 _NO_PATH, _USUAL_PATH, _OWN_PATH = range(3)
+_FETCHED_AT_ONCE = 2_000
 _PLACE = {name: place for place, name in enumerate(COLUMNS)}
 _STATUS: dict[str, int] = {status: code for code, status in enumerate(STATUSES)}
 _KINDS = frozenset(KINDS)
 _pack = Struct(f"{len(COLUMNS)}d").pack
-_durations, _stages = attrgetter(*DURATION_FIELDS), itemgetter(*STAGES)
 
 
 def row_of(record: Record) -> bytes:
@@ -55,9 +54,7 @@ def row_of(record: Record) -> bytes:
         (record.conversation_id and _fingerprint(record.conversation_id)) or 0,
         _fingerprint(record.attributes),
         _fingerprint((record.problems, record.notes)) if record.problems or record.notes else 0,
-        record.wait_ms,
-        *_durations(record),
-        *_stages(record.stages),
+        *record.metrics(),
         *_segments(record),
         *map(path.get, KINDS),
     )
@@ -107,15 +104,12 @@ class Frame:
 
     @classmethod
     def of_turns(cls, turns: Sequence[Turn]) -> "Frame":
-        rows = (row_of(record) for record, _ in turns)
+        rows = b"".join(row_of(record) for record, _ in turns)
         return cls.of_rows(rows, lambda wanted: [turns[row] for row in wanted])
 
     @classmethod
-    def of_rows(cls, rows: Iterable[bytes], fetch: Fetch) -> "Frame":
-        numbers = bytearray()
-        for row in rows:
-            numbers += row
-        table = np.frombuffer(numbers).reshape(-1, len(COLUMNS))
+    def of_rows(cls, rows: bytes | bytearray, fetch: Fetch) -> "Frame":
+        table = np.frombuffer(rows).reshape(-1, len(COLUMNS))
         return cls(table, np.arange(len(table)), fetch)
 
     def __len__(self) -> int:
@@ -129,6 +123,11 @@ class Frame:
 
     def turns(self) -> Sequence[Turn]:
         return self._fetch(self.rows.tolist())
+
+    def each_record(self) -> Iterator[Record]:
+        """Without holding them all at once."""
+        for start in range(0, len(self), _FETCHED_AT_ONCE):
+            yield from self.take(slice(start, start + _FETCHED_AT_ONCE)).records()
 
     def records(self) -> list[Record]:
         return [record for record, _ in self.turns()]
@@ -212,7 +211,7 @@ class Frame:
     def mean_path(self) -> dict[str, float]:
         own = self["path"] == _OWN_PATH
         totals = self.take(~own)._totals({kind: f"path.{kind}" for kind in KINDS})
-        for record in self.take(own).records():
+        for record in self.take(own).each_record():
             for kind, ms in (record.path or {}).items():
                 totals[kind] = totals.get(kind, 0) + ms
         return {kind: ms / len(self) for kind, ms in totals.items()}

@@ -5,19 +5,23 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 
-from otelvoice._assembly.assembler import Assembler
+from otelvoice._assembly.archive import Archive
 from otelvoice._assembly.dialect import Dialect
 from otelvoice._model.build import build_record
 from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice.analysis._frame import Turn
+from otelvoice.analysis._progress import Progress
 from otelvoice.analysis._readers.formats import read
 from otelvoice.analysis._readers.recordings import IsRecording, read_recordings
-from otelvoice.analysis._readers.source import Source, UnknownFormat
+from otelvoice.analysis._readers.source import Share, Source, UnknownFormat
+from otelvoice.analysis._shelf import Shelf
 
+_ITEMS_A_STEP = 500
 _NAMES_KEPT = 1_000
 _NAMES_SHOWN = 10
 
@@ -28,7 +32,7 @@ def read_exported(folder: Path, warn: Warn) -> list[Turn]:
     """The turns in the span files that `configure` wrote to `folder`, rotated ones included."""
     reading = Reading(warn)
     reading.add_paths(sorted(folder.glob("spans*.jsonl")))
-    return reading.turns()
+    return list(reading.shelf().frame().turns())
 
 
 class Reading:
@@ -38,21 +42,22 @@ class Reading:
         on_other_span: Callable[[Span], None] | None = None,
         mapped: Dialect | None = None,
         user_channel: int = 0,
+        share: Share | None = None,
     ) -> None:
+        self._share = share or Share()
         self._user_channel = user_channel
-        self._items_read = 0
+        self._files_used = 0  # counting one each time that it is named
         self._warn = warn
         self._on_other_span = on_other_span
-        self._assembler = Assembler(mapped)
+        self._assembler = Archive(mapped)
         self._is_mapped = mapped is not None
         self._identified: dict[tuple[str | None, str | None, int], Record] = {}
         self._bare: list[Record] = []
-        self._files_read: dict[Path, int] = {}  # and how many items each held
+        self._files_read: dict[Path, bool] = {}  # and whether each had anything in it
         self._span_names: Counter[str] = Counter()
 
     def add_spans(self, spans: Iterable[Span]) -> None:
-        for span in spans:
-            self._add_span(span)
+        self._add_items(spans)
 
     def add_paths(self, paths: Iterable[str | Path]) -> None:
         recordings = []
@@ -67,8 +72,8 @@ class Reading:
         self._add_recordings(recordings, None)
 
     def _add_folder(self, folder: Path) -> None:
-        skipped, recordings, before = [], [], self._items_read
-        for file in _files_under(folder):
+        skipped, recordings, before = [], [], self._files_used
+        for file in files_under(folder):
             try:
                 self._add_file(file)
             except IsRecording:
@@ -78,7 +83,7 @@ class Reading:
                     self._warn(f"skipped {error}")
                 else:
                     skipped.append(file)
-        if self._items_read == before:
+        if self._files_used == before:
             self._add_recordings(recordings, folder)
         else:  # they are likely to be of the same calls, which would then count twice
             skipped += recordings
@@ -87,23 +92,25 @@ class Reading:
             self._warn(f"{folder}: skipped what is not spans or records: {_some(names, 4)}")
 
     def _add_recordings(self, files: list[Path], folder: Path | None) -> None:
-        if files:
+        if files and not self._share.number:
             for record in read_recordings(files, folder, self._user_channel, self._warn):
                 self._add_record(record)
 
-    def turns(self) -> list[Turn]:
-        """In time order."""
-        turns: list[Turn] = [(record, None) for record in self._bare]
-        stored = dict(self._identified)
-        for facts in self._assembler.turns():
-            record = stored.pop((facts.trace_id, facts.span_id, facts.position), None)
+    def shelf(self) -> Shelf:
+        """Call this once, at the end."""
+        shelf, stored = Shelf(), self._identified
+        for record in self._bare:
+            shelf.add(record, None)
+        for facts in self._assembler.drain():
+            twin = stored.pop((facts.trace_id, facts.span_id, facts.position), None)
             # Spans win, unless some are lost and the record was made when they were not.
-            if facts.problems and record and record.status != "incomplete":
-                turns.append((record, None))
+            if facts.problems and twin and twin.status != "incomplete":
+                shelf.add(twin, None)
             else:
-                turns.append((build_record(facts), facts))
-        turns += [(record, None) for record in stored.values()]
-        return sorted(turns, key=lambda turn: _place_in_time(turn[0]))
+                shelf.add(build_record(facts), facts)
+        for record in stored.values():
+            shelf.add(record, None)
+        return shelf
 
     def what_was_found(self) -> str:
         if not self._span_names:
@@ -118,23 +125,34 @@ class Reading:
         is_stdin = str(path) == "-"
         real_path = Path(os.path.realpath(path))
         if real_path in self._files_read:
-            self._items_read += self._files_read[real_path]
+            self._files_used += self._files_read[real_path]
             return
-        before = self._items_read
         try:
             with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
-                for item in read(Source("stdin" if is_stdin else str(path), file, self._warn)):
-                    self._items_read += 1
-                    self._add_span(item) if isinstance(item, Span) else self._add_record(item)
+                source = Source("stdin" if is_stdin else str(path), file, self._warn, self._share)
+                size = 0 if is_stdin or self._share.number else os.fstat(file.fileno()).st_size
+                with Progress(path.name, size) as progress:
+                    items = read(source)
+                    while batch := list(islice(items, _ITEMS_A_STEP)):
+                        self._add_items(batch)
+                        if size:
+                            progress.advance(file.tell() - progress.done)
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror or error}") from None
-        self._files_read[real_path] = self._items_read - before
+        self._files_read[real_path] = bool(source.head)
+        self._files_used += bool(source.head)
 
-    def _add_span(self, span: Span) -> None:
-        if len(self._span_names) < _NAMES_KEPT or span.name in self._span_names:
-            self._span_names[span.name] += 1
-        if self._assembler.add(span) is None and self._on_other_span:
-            self._on_other_span(span)
+    def _add_items(self, items: Iterable[Span | Record]) -> None:
+        is_ours, add, names = self._share.has, self._assembler.add, self._span_names
+        for item in items:
+            if isinstance(item, Record):
+                if is_ours((item.trace_id or "").lower() if item.span_id else ""):
+                    self._add_record(item)
+            elif is_ours(item.trace_id):
+                if len(names) < _NAMES_KEPT:
+                    names[item.name] = names.get(item.name, 0) + 1
+                if add(item) is None and self._on_other_span:
+                    self._on_other_span(item)
 
     def _add_record(self, record: Record) -> None:
         if not (record.trace_id and record.span_id):
@@ -146,11 +164,6 @@ class Reading:
             self._identified[key] = record
 
 
-def _place_in_time(record: Record) -> tuple[float, str]:
-    """Records with no time of day stay in the order in which they were read."""
-    return (record.time, record.span_id or "") if record.time else (0, "")
-
-
 def _fullness(record: Record) -> tuple[bool, int]:
     """A revision only ever knows more, so this finds it even when files come in the wrong order."""
     return record.status != "incomplete", len(
@@ -158,7 +171,7 @@ def _fullness(record: Record) -> tuple[bool, int]:
     )
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise UserError(f"cannot read {error.filename}: {error.strerror}")
 

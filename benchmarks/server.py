@@ -3,7 +3,6 @@
 Usage: server.py [SECONDS]. The sender shares the machine's cores with the server.
 """
 
-import re
 import sys
 import tempfile
 import threading
@@ -12,31 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from traffic import sample_spans
+from traffic import copies_of, sample_spans
 
 from support.server import serving
 
 RATE = 10_000
-
-
-def requests_of(spans):
-    """The same bytes again and again, with new ids and later times."""
-    template = encode_spans(spans).SerializeToString()
-
-    def places(pattern):
-        return np.array([found.end() for found in re.finditer(pattern, template, re.DOTALL)])
-
-    traces = b"|".join({re.escape(s.context.trace_id.to_bytes(16, "big")) for s in spans})
-    names = places(b"(?=" + traces + b")|call-0\\.")
-    times = places(rb"[\x39\x41\x09](?=.{6}[\xfa\xfb]\x18)")[:, None] + np.arange(8)
-    original = np.frombuffer(template, np.uint8)
-    for number in range(1, 10**8):
-        body = original.copy()
-        body[names[:, None] + np.arange(8)] = np.frombuffer(b"%08d" % number, np.uint8)
-        later = original[times].view("<u8") + np.uint64(number * 50_000_000)
-        body[times] = later.view(np.uint8)
-        yield body.tobytes()
 
 
 def timed(call):
@@ -60,7 +39,7 @@ def hold(server, spans, seconds):
     watcher.start()
     began, sent, refused = time.perf_counter(), 0, 0
     for number, body in zip(
-        range(round(seconds * RATE / len(spans))), requests_of(spans), strict=False
+        range(round(seconds * RATE / len(spans))), copies_of(spans), strict=False
     ):
         time.sleep(max(began + number * len(spans) / RATE - time.perf_counter(), 0))
         is_ok = server.post(body).ok

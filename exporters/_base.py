@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otelvoice._model.losses import count_dropped, warn_once
+from otelvoice._model.pacing import give_way
 from otelvoice._model.process import on_fork
 from otelvoice.exporters._files import ROTATE_BYTES, append_lines
 
@@ -94,6 +95,7 @@ class CatchingUpExporter(SpanExporter, ABC):
     def _tick(self) -> None:
         while True:
             time.sleep(_TICK_S)
+            give_way(True)
             with self._lock:
                 self._catch_up("due")
                 if not self._has_work():

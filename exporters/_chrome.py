@@ -5,6 +5,7 @@ from itertools import islice
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.assembler import Assembler
+from otelvoice._model.pacing import paced
 from otelvoice.exporters._base import FileExporter, Urgency
 from otelvoice.exporters._files import Snapshot
 from otelvoice.exporters._perfetto.details import Details
@@ -41,7 +42,7 @@ class ChromeTraceExporter(FileExporter):
 
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
         groups = self._assembler.groups
-        for span in map(from_sdk, spans):
+        for span in map(from_sdk, paced(spans)):
             if self._assembler.add(span) is None:
                 self._details.add(span)
             while len(groups) > self._max_turns:
@@ -59,7 +60,7 @@ class ChromeTraceExporter(FileExporter):
         groups = reversed(self._assembler.groups.values())
         newest_first = (turn for group in groups for turn in reversed(group.turns()))
         latest = islice(newest_first, self._max_turns)
-        trace = chrome_trace(draw_turn(turn, self._details) for turn in latest)
+        trace = chrome_trace(draw_turn(turn, self._details) for turn in paced(latest))
         for group in self._assembler.groups.values():
             group.shed()
         rest = max(_SHORTEST_REST_S, (time.thread_time() - began) * _REST_PER_WORK)

@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import MAX_WAITING, LiveRecords
 from otelvoice._model.metrics import Audiences, Counted, Instrument, observations
+from otelvoice._model.pacing import paced
 from otelvoice._model.version import VERSION
 from otelvoice.exporters._base import DELAYS, CatchingUpExporter, Urgency
 from otelvoice.exporters._sdk import from_sdk
@@ -34,9 +35,9 @@ class MetricsExporter(CatchingUpExporter):
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
         if (provider := self._provider()) is None:
             return True
-        for span in spans:
+        for span in paced(spans):
             self._live.add(from_sdk(span))
-        for record, turn in self._live.take(**DELAYS[urgency]):
+        for record, turn in paced(self._live.take(**DELAYS[urgency])):
             key = hash((record.trace_id, record.span_id, record.position))
             counted = self._counted.get(key, Counted.NOT_YET)
             self._counted[key] = max(counted, Counted.after(record))

@@ -5,11 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.trace import Link, SpanContext, StatusCode
 
 from otelvoice._model.encoding import encode_json
+from otelvoice._model.pacing import paced
 from otelvoice.exporters._base import LinesExporter, Urgency
+from otelvoice.exporters._sdk import plain
 
 _SPANS_A_LINE = 128  # a torn line costs no more than this
 _KNOWS_IF_REMOTE, _IS_REMOTE = 0x100, 0x200
@@ -37,7 +39,7 @@ class OTLPJsonLinesExporter(LinesExporter):
 def _request(spans: Sequence[ReadableSpan]) -> Json:
     resources: dict[int, Json] = {}
     scopes: dict[tuple[int, int], list[Json]] = {}
-    for span in spans:
+    for span in paced(spans):
         resource, scope = span.resource, span.instrumentation_scope
         if id(resource) not in resources:
             resources[id(resource)] = _without_empties(
@@ -63,46 +65,51 @@ def _scope(span: ReadableSpan) -> Json:
 
 
 def _span(span: ReadableSpan) -> Json:
+    context, parent = span.context, span.parent
+    encoded = _ids(context)
+    if parent:
+        encoded["parentSpanId"] = f"{parent.span_id:016x}"
+    encoded["flags"] = _flags(context, parent)
+    encoded["name"] = span.name
+    encoded["kind"] = span.kind.value + 1  # OTLP keeps 0 for "unspecified"
+    encoded["startTimeUnixNano"] = str(span.start_time or 0)
+    encoded["endTimeUnixNano"] = str(span.end_time or 0)
+    if attributes := _attributes(span.attributes):
+        encoded["attributes"] = attributes
+    if dropped := span.dropped_attributes:
+        encoded["droppedAttributesCount"] = dropped
+    if events := span.events:
+        encoded["events"] = list(map(_event, events))
+    if dropped := span.dropped_events:
+        encoded["droppedEventsCount"] = dropped
+    if links := span.links:
+        encoded["links"] = list(map(_link, links))
+    if dropped := span.dropped_links:
+        encoded["droppedLinksCount"] = dropped
+    if (status := span.status).status_code is not StatusCode.UNSET:
+        encoded["status"] = _without_empties(
+            code=status.status_code.value, message=status.description
+        )
+    return encoded
+
+
+def _event(event: Event) -> Json:
+    attributes = _attributes(event.attributes)
     return _without_empties(
-        **_ids(span.context),
-        parentSpanId=span.parent and f"{span.parent.span_id:016x}",
-        flags=_flags(span.context, span.parent),
-        name=span.name,
-        kind=span.kind.value + 1,  # OTLP keeps 0 for "unspecified"
-        startTimeUnixNano=str(span.start_time or 0),
-        endTimeUnixNano=str(span.end_time or 0),
-        attributes=_attributes(span.attributes),
-        droppedAttributesCount=span.dropped_attributes,
-        events=[
-            _without_empties(
-                timeUnixNano=str(event.timestamp),
-                name=event.name,
-                attributes=_attributes(event.attributes),
-            )
-            for event in span.events
-        ],
-        droppedEventsCount=span.dropped_events,
-        links=[
-            _without_empties(
-                **_ids(link.context),
-                flags=_flags(link.context, link.context),
-                attributes=_attributes(link.attributes),
-            )
-            for link in span.links
-        ],
-        droppedLinksCount=span.dropped_links,
-        status=_without_empties(
-            code=span.status.status_code.value, message=span.status.description
-        ),
+        timeUnixNano=str(event.timestamp), name=event.name, attributes=attributes
     )
 
 
+def _link(link: Link) -> Json:
+    flags, attributes = _flags(link.context, link.context), _attributes(link.attributes)
+    return _without_empties(**_ids(link.context), flags=flags, attributes=attributes)
+
+
 def _ids(context: SpanContext) -> Json:
-    return {
-        "traceId": f"{context.trace_id:032x}",
-        "spanId": f"{context.span_id:016x}",
-        "traceState": context.trace_state and context.trace_state.to_header(),
-    }
+    ids = {"traceId": f"{context.trace_id:032x}", "spanId": f"{context.span_id:016x}"}
+    if context.trace_state:
+        ids["traceState"] = context.trace_state.to_header()
+    return ids
 
 
 def _flags(own: SpanContext, other: SpanContext | None) -> int:
@@ -112,20 +119,23 @@ def _flags(own: SpanContext, other: SpanContext | None) -> int:
 
 
 def _attributes(attributes: Mapping[str, Any] | None) -> list[Json]:
-    return [{"key": key, "value": _value(value)} for key, value in (attributes or {}).items()]
+    return [
+        {"key": key, "value": {"stringValue": value} if type(value) is str else _value(value)}
+        for key, value in plain(attributes).items()
+    ]
 
 
 def _value(value: Any) -> Json:
-    if isinstance(value, str):
-        return {"stringValue": str.__str__(value)}
-    if isinstance(value, bool):
-        return {"boolValue": value}
-    if isinstance(value, int) and -(2**63) <= value < 2**63:
-        return {"intValue": str(int(value))}
     if isinstance(value, float):
         if math.isfinite(value):
             return {"doubleValue": float(value)}
         return {"doubleValue": "NaN" if math.isnan(value) else "-Infinity"[value > 0 :]}
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return {"intValue": str(int(value))}
+    if isinstance(value, str):
+        return {"stringValue": str.__str__(value)}
     if isinstance(value, bytes):
         return {"bytesValue": base64.b64encode(value).decode()}
     if isinstance(value, Mapping):

@@ -2,6 +2,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import LiveRecords
 from otelvoice._model.encoding import encode_json
+from otelvoice._model.pacing import paced
 from otelvoice.exporters._base import DELAYS, LinesExporter, Urgency
 from otelvoice.exporters._sdk import from_sdk
 
@@ -22,7 +23,7 @@ class TurnRecordExporter(LinesExporter):
         return self._live.waiting
 
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
-        for span in spans:
+        for span in paced(spans):
             self._live.add(from_sdk(span))
         records = [record for record, _ in self._live.take(**DELAYS[urgency])]
         if not records and (self._file_exists or not spans):

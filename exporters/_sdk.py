@@ -16,12 +16,14 @@ def from_sdk(span: ReadableSpan) -> Span:
         span.name,
         span.start_time or 0,
         span.end_time or 0,
-        _plain(span.attributes),
-        [Event(event.name, event.timestamp, _plain(event.attributes)) for event in span.events],
+        plain(span.attributes),
+        [Event(event.name, event.timestamp, plain(event.attributes)) for event in span.events],
         span.resource.attributes,
         not span.status.is_ok,
     )
 
 
-def _plain(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
-    return dict(attributes.items()) if attributes else {}
+def plain(attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    """The SDK's mapping takes a Python call for each item, and its copy takes none."""
+    copy = getattr(attributes, "copy", None)
+    return copy() if copy else dict(attributes or {})

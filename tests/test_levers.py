@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import otelvoice
-from otelvoice._agent import eager
+from otelvoice._agent import eager, turn_taking
 from otelvoice._agent.caches import Cache
 from otelvoice._agent.chunker import GROWING, Lengths, chunks
 from otelvoice._agent.fallback import Voices
@@ -185,7 +185,7 @@ class ScriptedEndpointer:
 
 @pytest.fixture
 def kit(real_time_app, monkeypatch):
-    monkeypatch.setattr(eager, "Endpointer", ScriptedEndpointer)
+    monkeypatch.setattr(turn_taking, "Endpointer", ScriptedEndpointer)
     models = Models()
     return Kit(models, models, Normaliser([]), models, models, (Voice(),), Filler(Voice()))
 
@@ -219,6 +219,14 @@ def test_a_guess_is_kept_only_if_the_final_transcript_is_the_same(kit):
     redone = call(kit, ["hen do you open"], "when do you open")
     assert 400 < redone["at"]["decided"] < redone["e2e_ms"]
     assert "when do you open" in kit.llm.asked[-1]
+
+
+def test_an_unfinished_phrase_gets_a_longer_gap(kit):
+    caller, second = turn_taking.TurnTaking(400), np.full(16_000, 500.0)
+    caller.hear(np.array([400.0]))
+    finished = [caller.is_over(text) for text in ("okay", "where is my", "thanks", "where is it")]
+    caller.hear(second)
+    assert (finished, caller.is_over("okay")) == ([False, False, True, True], True)
 
 
 def test_the_caches_go_stale_apart_and_keep_nothing_personal(kit):

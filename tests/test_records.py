@@ -55,6 +55,7 @@ def test_plain_turn_has_every_field(app, clock):
         "llm_ttft_ms": 300,
         "tts_ttfa_ms": 120,
         "tool_ms": None,
+        "discarded_ms": None,
         "framework_wait_ms": None,
         "stages": {
             "endpoint": 500,

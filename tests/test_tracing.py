@@ -126,7 +126,7 @@ def test_a_broken_sampler_does_not_reach_the_app(app, clock, monkeypatch, caplog
     monkeypatch.setattr(guard, "raise_faults", False)
     app.provider.sampler = object()
     assert plain_turn(clock).record()["heard_ms"] == 1200
-    assert (otelvoice.dropped(), len(caplog.records)) == ({"calls": 6}, 1)
+    assert (otelvoice.dropped(), len(caplog.records)) == ({"calls": 2}, 1)
 
 
 def test_an_unsampled_turn_exports_nothing_and_still_has_its_record(app, clock):

@@ -116,7 +116,7 @@ def test_no_change_changes_nothing_and_less_work_never_costs(app, clock, script,
     app.clear()
     facts = random_turns.perform(script, clock)._facts
     record = build_record(facts)
-    if record.status == "answered":
+    if record.wait_ms is not None:
         for spans in (facts, None):
             same, less = (predict(record, spans, Changes({kind: factor})) for factor in (1, 0.5))
             assert same.wait_ms == pytest.approx(record.wait_ms, abs=0.002)

@@ -106,13 +106,13 @@ def stage_other_turns(
         replaced = f"SELECT TraceId {scanned} AND {attribute(names.REPLACES)} != ''"
         traces = f"TraceId IN ({table.traces(sql.IS_FRAMEWORKS)}) AND TraceId NOT IN ({replaced})"
         reading.add_spans(table.fetch(f"{sql.IS_FRAMEWORKS} AND {traces}"))
-    frame = selection.matching(Frame.of_turns(reading.turns()))
+    frame = selection.matching(reading.shelf().frame())
     rows = [
         [
             *("", "", 1, record.status, record.conversation_id or ""),
             [label(record, key) for key in by],
             record.inferred,
-            *map(record.metric, METRICS),
+            *record.metrics(),
         ]
         for record in frame.records()
     ]

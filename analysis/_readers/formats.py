@@ -18,7 +18,7 @@ from otelvoice.analysis._readers.json_values import json_texts, parse_json
 from otelvoice.analysis._readers.otlp_protobuf import is_protobuf, read_protobuf
 from otelvoice.analysis._readers.recordings import IsRecording, is_audio
 from otelvoice.analysis._readers.records import is_record, parse_record
-from otelvoice.analysis._readers.source import Source, UnknownFormat
+from otelvoice.analysis._readers.source import Share, Source, UnknownFormat
 from otelvoice.analysis._readers.zipkin import is_zipkin, zipkin_spans
 
 Item = Span | Record
@@ -59,7 +59,7 @@ def _read_json(source: Source) -> Iterator[Item]:
     any_good = is_log = False
     for number, text in json_texts(source):
         try:
-            items = _items(text)
+            items = _items(text, source.share)
         except UserError as error:
             raise UserError(f"{source.name}: line {number}: {error}") from None
         except ValueError as error:
@@ -82,12 +82,12 @@ def _read_json(source: Source) -> Iterator[Item]:
         raise UnknownFormat(f"{source.name}: not {_EXPECTED}{damaged}")
 
 
-def _items(text: bytes) -> Sequence[Item]:
+def _items(text: bytes, share: Share) -> Sequence[Item]:
     if not _LOOKS_LIKE_JSON.match(text):
         raise _NotOurs("not JSON")
     if b'"resourceSpans"' in text[:32]:
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return otlp_json.decode_spans(text)
+            return otlp_json.decode_spans(text, share)
     try:
         return _of(parse_json(text))
     except RecursionError:

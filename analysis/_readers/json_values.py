@@ -28,7 +28,7 @@ def json_texts(source: Source) -> Iterator[tuple[int, bytes]]:
                 yield first, bytes(block)
                 block.clear()
             continue
-        text = line.strip()
+        text = line if len(line) > 999 and line[:1] == b"{" else line.strip()  # that would copy it
         if len(text) < 200 and _OPENS_BLOCK.match(text):
             if block:
                 yield first, bytes(block)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, convert
 from msgspec.json import Decoder
 
 from otelvoice._model.span import Event, Span
+from otelvoice.analysis._readers.source import Share
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -79,34 +79,40 @@ class _Request(_Message):
     resource_spans: list[_ResourceSpans]
 
 
+_FAILED = (2, "STATUS_CODE_ERROR")
 _decode = Decoder(_Request, strict=False).decode
 
 
-def decode_spans(text: bytes) -> list[Span]:
+def decode_spans(text: bytes, share: Share | None = None) -> list[Span]:
     """Raises `ValueError` unless `text` is one request, with the specification's field names."""
-    return list(_spans_of(_decode(text)))
+    return _spans_of(_decode(text), share or Share())
 
 
-def _spans_of(request: _Request) -> Iterator[Span]:
+def _spans_of(request: _Request, share: Share) -> list[Span]:
+    spans = []
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes if group.resource else None)
         for scope in group.scope_spans or ():
             for span in scope.spans or ():
-                yield Span(
-                    _hex_id(span.trace_id),
-                    _hex_id(span.span_id),
-                    _hex_id(span.parent_span_id) if span.parent_span_id else None,
-                    span.name,
-                    checked_time(span.start_time_unix_nano),
-                    checked_time(span.end_time_unix_nano),
-                    _attributes(span.attributes),
-                    [
-                        Event(e.name, checked_time(e.time_unix_nano), _attributes(e.attributes))
-                        for e in span.events or ()
-                    ],
-                    resource,
-                    span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR"),
-                )
+                start, end = span.start_time_unix_nano, span.end_time_unix_nano
+                if not 0 <= start <= end < 2**64:
+                    start, end = checked_time(start), checked_time(end)
+                events = list(map(_event, span.events)) if span.events else ()
+                if share.has(trace_id := _hex_id(span.trace_id)):
+                    parent_id = _hex_id(span.parent_span_id) if span.parent_span_id else None
+                    failed = span.status is not None and span.status.code in _FAILED
+                    ids, attributes = (
+                        (trace_id, _hex_id(span.span_id), parent_id),
+                        _attributes(span.attributes),
+                    )
+                    spans.append(
+                        Span(*ids, span.name, start, end, attributes, events, resource, failed)
+                    )
+    return spans
+
+
+def _event(event: _Event) -> Event:
+    return Event(event.name, checked_time(event.time_unix_nano), _attributes(event.attributes))
 
 
 def checked_time(unix_ns: int) -> int:
@@ -116,13 +122,17 @@ def checked_time(unix_ns: int) -> int:
 
 
 def _hex_id(text: str) -> str:
-    if text.endswith("="):  # protobuf's own JSON has base64, which is always padded for an id
+    if text[-1:] == "=":  # protobuf's own JSON has base64, which is always padded for an id
         return base64.b64decode(text, altchars=b"-_").hex()
     return text.lower()
 
 
 def _attributes(pairs: list[_KeyValue] | None) -> dict[str, Any]:
-    return {pair.key: _value(pair.value) for pair in pairs} if pairs else {}
+    return {  # most values are found without a call
+        pair.key: (value := pair.value)
+        and (value.string_value or value.double_value or value.int_value or _value(value))
+        for pair in pairs or ()
+    }
 
 
 def _value(value: _Value | None) -> Any:
@@ -148,7 +158,7 @@ def is_otlp(value: dict[str, Any]) -> bool:
 
 
 def otlp_spans(value: dict[str, Any]) -> list[Span]:
-    return list(_spans_of(convert(normalised(value), _Request, strict=False)))
+    return _spans_of(convert(normalised(value), _Request, strict=False), Share())
 
 
 def normalised(value: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from otelvoice._model.errors import UserError
 from otelvoice._model.span import Event, Span
-from otelvoice.analysis._readers.source import HEAD_BYTES, MAX_DOCUMENT_BYTES, Source
+from otelvoice.analysis._readers.source import HEAD_BYTES, MAX_DOCUMENT_BYTES, Share, Source
 
 _FIELD_1 = 0x0A  # `resource_spans`; as text, a line feed
 _ERROR = 2
@@ -46,7 +46,7 @@ def read_protobuf(source: Source) -> Iterator[Span]:
             source.warn(f"{source.name}: message {number} skipped: it is not valid OTLP")
             continue
         for group in decoded.resource_spans if prefixed else [decoded]:
-            yield from spans_of(group)
+            yield from spans_of(group, source.share)
 
 
 def _prefix(stream: IO[bytes]) -> int | None:
@@ -68,12 +68,15 @@ def _field_size(stream: IO[bytes]) -> int | None:
     return None
 
 
-def spans_of(group: Any) -> Iterator[Span]:
+def spans_of(group: Any, share: Share | None = None) -> Iterator[Span]:
     resource = _attributes(group.resource.attributes)
     for scope in group.scope_spans:
         for span in scope.spans:
+            trace_id = span.trace_id.hex()
+            if share and not share.has(trace_id):
+                continue
             yield Span(
-                span.trace_id.hex(),
+                trace_id,
                 span.span_id.hex(),
                 span.parent_span_id.hex() or None,
                 span.name,

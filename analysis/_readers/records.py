@@ -23,7 +23,15 @@ _FIELDS = frozenset(Record.__struct_fields__)
 _MEASURES = frozenset((*DURATION_FIELDS, "at", "stages"))
 _TOTALS = ("e2e_ms", "heard_ms", "first_audio_ms", "playback_ms")
 _LARGEST = 2**64 / 1e6  # ms, in the 64 bits of nanoseconds that a span has
-_NEVER_NEGATIVE = ("endpoint_ms", "llm_ttft_ms", "tts_ttfa_ms", "tool_ms", "barge_in_ms", *STAGES)
+_NEVER_NEGATIVE = (
+    "endpoint_ms",
+    "llm_ttft_ms",
+    "tts_ttfa_ms",
+    "tool_ms",
+    "discarded_ms",
+    "barge_in_ms",
+    *STAGES,
+)
 
 
 def is_record(fields: Mapping[str, Any]) -> bool:
@@ -52,7 +60,8 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
     record.attributes = labels | record.attributes
     record.stages = dict.fromkeys(STAGES) | record.stages
     problems = _drop_non_numbers(record)
-    if record.status == "answered" and not problems:
+    is_only_text = "text_shown" in record.at and record.wait_ms is None
+    if record.status == "answered" and not (problems or is_only_text):
         _fill_in(record)
         problems = _problems(record, given)
     if problems:

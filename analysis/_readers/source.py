@@ -6,7 +6,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from otelvoice._model.errors import UserError
 
@@ -60,10 +60,23 @@ class Skipped:
             self.warn(f"{self.name}: {self.count:,} lines skipped in all")
 
 
+class Share(NamedTuple):
+    """One of several parts of all the traces. Forked processes agree on it."""
+
+    number: int = 0
+    parts: int = 1
+
+    def has(self, trace_id: str) -> bool:
+        return self.parts == 1 or hash(trace_id) % self.parts == self.number
+
+
 class Source:
     """The content of a file, unzipped, and as UTF-8 if it is text. It can be read once."""
 
-    def __init__(self, name: str, file: IO[bytes], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, name: str, file: IO[bytes], warn: Callable[[str], None], share: Share | None = None
+    ) -> None:
+        self.share = share or Share()  # a reader may skip other traces' spans
         self.name = name
         self.warn = warn
         self.skipped = Skipped(name, warn)

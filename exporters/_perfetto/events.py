@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from otelvoice._model.encoding import encode_json
+from otelvoice._model.pacing import paced
 from otelvoice.exporters._perfetto.slices import TRACK_NAMES, Arrow, Drawing, Slice, Track
 
 Json = dict[str, Any]
@@ -36,7 +37,7 @@ def _processes(in_start_order: list[Drawing]) -> dict[str, list[Drawing]]:
     """One for each conversation. Turns that name none share one while they do not overlap."""
     processes = defaultdict(list)
     free_at: list[tuple[int, int]] = []
-    for drawing in in_start_order:
+    for drawing in paced(in_start_order):
         if drawing.conversation is not None:
             processes[f"conversation {drawing.conversation}"].append(drawing)
             continue
@@ -67,13 +68,13 @@ class _Layout:
                 "tid": tid,
                 "args": {"name": title},
             }
-        for piece in slices:
+        for piece in paced(slices):
             start, end = self._bounds(piece)
             shape = {"ph": "i", "s": "t"} if piece.end is None else {"ph": "X", "dur": end - start}
             args = {key: value for key, value in piece.args.items() if value is not None}
             where = {"ts": start, "pid": pid, "tid": tids[piece]}
             yield {"name": piece.name, "cat": "voice", **shape, **where, "args": args}
-        for drawing in drawings:
+        for drawing in paced(drawings):
             for arrow in drawing.arrows:
                 yield from self._flow(arrow, pid, tids)
 
@@ -88,7 +89,7 @@ class _Layout:
         """A slice takes the first lane of its track on which it nests, or follows the last."""
         lanes: dict[Track, list[list[int]]] = defaultdict(list)  # the ends of the open slices
         tids = {}
-        for piece in ordered:
+        for piece in paced(ordered):
             start, end = self._bounds(piece)
             stacks = lanes[piece.track]
             for lane, open_ends in enumerate(stacks[:_LANES_TRIED]):  # noqa: B007

@@ -3,13 +3,16 @@ from pocketsphinx import Decoder
 
 from otelvoice._agent.parts import RATE, Audio
 
+# With no limit on the search, it slows down as speech fades.
+_ONE_PASS = {"fwdflat": False, "bestpath": False, "maxhmmpf": 4_000}
+
 
 class SphinxRecogniser:
     """Decodes as the audio comes, so that little is left to do at the endpoint."""
 
     def __init__(self, *, one_pass: bool = False) -> None:
         """With `one_pass`, the final transcript is the last partial one, with no second look."""
-        passes = {"fwdflat": False, "bestpath": False} if one_pass else {}
+        passes = _ONE_PASS if one_pass else {}
         self._decoder = Decoder(samprate=RATE, loglevel="FATAL", **passes)
         self._listening = False
 

@@ -11,9 +11,8 @@ from otelvoice._agent.draft import Draft
 from otelvoice._agent.levers import Kit, Levers
 from otelvoice._agent.parts import RATE, Audio
 from otelvoice._agent.playback import PlaybackBuffer, Speaker, Utterance
-from otelvoice.audio import Endpointer
+from otelvoice._agent.turn_taking import TurnTaking, sounds_unfinished
 
-_PAUSE_MS = 64  # of silence, before a guess
 _ASR_BLOCK = RATE // 10
 
 
@@ -21,42 +20,42 @@ class Exchange:
     def __init__(self, turn: Turn, kit: Kit, levers: Levers, speaker: Speaker) -> None:
         self._turn, self._kit, self._levers = turn, kit, levers
         self._asr = kit.one_pass_asr if levers.one_pass_asr else kit.two_pass_asr
-        self._endpointer = Endpointer(RATE, gap_ms=levers.gap_ms)
+        self._caller = TurnTaking(levers.gap_ms)
         self._buffer = PlaybackBuffer(speaker, kit.voices[0].rate, levers.buffer_ms)
         self._unheard: Audio = np.zeros(0, np.float32)
         self._draft: Draft | None = None
-        self._is_paused = self._is_answering = False
+        self._guess: str | None = None  # the transcript, as of the present pause
+        self._is_answering = False
         self.is_playing = threading.Event()
         self._reply = Utterance(on_start=self._starts_playing)
 
     def hear(self, audio: Audio) -> bool:
         """Take the caller's next frame. True at the endpoint."""
-        is_over, silence_ms = self._endpointer.feed(audio), self._endpointer.silence_ms
+        self._caller.hear(audio)
         if self._is_answering:
-            if silence_ms is not None:
+            if self._caller.is_speaking:
                 self._turn.mark("barge_in" if self.is_playing.is_set() else "gave_up")
                 self.stop()
             return False
         self._unheard = np.append(self._unheard, audio)
-        was_paused, self._is_paused = self._is_paused, is_over or (silence_ms or 0) >= _PAUSE_MS
-        if not self._is_paused:
+        if not self._caller.is_pausing:
+            self._guess = None
             self._discard_draft()  # the caller went on
             if len(self._unheard) >= _ASR_BLOCK:
                 self._feed_asr()
-        elif not was_paused:
+        elif self._guess is None:
             # The rest of the pause is held back, so that the ASR leaves the cores to the LLM.
             with self._turn.stage("asr.partial"):
                 self._feed_asr()
-                guess = self._asr.partial()
-            if self._levers.speculate and guess:
-                self._draft = Draft(guess, self._turn, self._kit, self._levers)
-        return is_over
+                self._guess = self._asr.partial()
+            if self._levers.speculate and not sounds_unfinished(self._guess):
+                self._draft = Draft(self._guess, self._turn, self._kit, self._levers)
+        return self._caller.is_over(self._guess or "")
 
     def take_the_floor(self) -> None:
         """Call this at the endpoint."""
         self._is_answering = True
         with self._turn.stage("asr_final"):
-            self._feed_asr()
             transcript = self._asr.finish()
         self._turn.transcript(transcript)
         if self._draft is None or self._draft.transcript != transcript:
@@ -100,8 +99,7 @@ class Exchange:
         self.is_playing.set()
 
     def _feed_asr(self) -> None:
-        if len(self._unheard):
-            self._asr.feed(self._unheard)
+        self._asr.feed(self._unheard)
         self._unheard = self._unheard[:0]
 
     def _discard_draft(self) -> None:

@@ -26,6 +26,9 @@ class _Replaced:
     def shed(self) -> None:
         pass
 
+    def packed(self) -> None:
+        return None
+
 
 class Assembler:
     def __init__(self, mapped: Dialect | None = None) -> None:
@@ -58,16 +61,18 @@ class Assembler:
         return [(trace_id, span_id), *((dialect.name, trace_id) for dialect in self._dialects)]
 
     def add_to(self, key: Hashable, span: Span) -> None:
-        framework = span.attributes.get(names.REPLACES)
-        if framework and key == (str(framework), span.trace_id):
+        attributes = span.attributes
+        if names.REPLACES in attributes and key == (str(attributes[names.REPLACES]), span.trace_id):
             self.groups[key] = _Replaced()
         elif (group := self.groups.get(key)) is not None:
             group.add(span)
+            self.groups.move_to_end(key)
         else:
-            dialect = next(each for each in self._dialects if each.group_key(span) is not None)
-            group = self.groups[key] = dialect.new_group(span)
-            group.add(span)
-        self.groups.move_to_end(key)
+            for dialect in self._dialects:
+                if dialect.group_key(span) is not None:
+                    group = self.groups[key] = dialect.new_group(span)
+                    group.add(span)
+                    return
 
     def turns(self) -> Iterator[TurnFacts]:
         for group in self.groups.values():

@@ -1,10 +1,12 @@
 """What a framework must supply for its spans to be understood."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Protocol
 
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
+
+Unpack = Callable[[bytes], "Group"]
 
 
 class Group(Protocol):
@@ -17,6 +19,9 @@ class Group(Protocol):
 
     def shed(self) -> None:
         """Live, once its turns are written: let old facts go if there are very many."""
+
+    def packed(self) -> tuple[Unpack, bytes] | None:
+        """The same in less memory, if it can be."""
 
 
 class Dialect(Protocol):

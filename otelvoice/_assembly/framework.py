@@ -1,10 +1,14 @@
 """What the frameworks' dialects share. A turn is not one span there, so a call is read whole."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
+from otelvoice._assembly.dialect import Unpack
 from otelvoice._assembly.values import as_string
 from otelvoice._model import names
 from otelvoice._model.span import Span
@@ -15,8 +19,7 @@ MOST_FACTS = 3_000
 _TURNS_KEPT = 20
 
 
-@dataclass(slots=True)
-class Fact:
+class Fact(Struct, gc=False):
     """The little that is kept of one span."""
 
     id: str
@@ -97,6 +100,9 @@ class _Trace:
             newest = sorted(fact.end for fact in self._facts.values())[-MOST_FACTS]
             self._since = next((start for start in starts if start >= newest), newest)
             self._facts = {id: fact for id, fact in self._facts.items() if fact.end >= self._since}
+
+    def packed(self) -> tuple[Unpack, bytes]:
+        return pickle.loads, pickle.dumps(self)
 
     def _calls(self) -> list[Call]:
         """One trace holds several calls if the app started them under one span."""

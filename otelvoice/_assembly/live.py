@@ -8,6 +8,7 @@ from otelvoice._assembly.assembler import Assembler
 from otelvoice._model.build import build_record
 from otelvoice._model.encoding import encode_json
 from otelvoice._model.losses import count_dropped
+from otelvoice._model.pacing import paced
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
@@ -58,7 +59,7 @@ class LiveRecords:
         return records
 
     def _new_records(self, key: Hashable, turns: list[TurnFacts]) -> list[tuple[Record, TurnFacts]]:
-        built = ((build_record(turn), turn) for turn in turns)
+        built = ((build_record(turn), turn) for turn in paced(turns))
         by_hash = {hash(encode_json(record)): (record, turn) for record, turn in built}
         before = self._written.pop(key, set())
         self._written[key] = set(by_hash)

@@ -139,6 +139,9 @@ class _MappedTrace:
                 span.span_id, span.parent_id, span.name, span.start, span.end, span.failed, values
             )
 
+    def packed(self) -> None:
+        return None
+
     def shed(self) -> None:
         pass
 

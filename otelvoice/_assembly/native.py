@@ -3,8 +3,10 @@
 from collections.abc import Hashable
 from typing import Any, get_args
 
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
+from otelvoice._assembly.dialect import Unpack
 from otelvoice._assembly.values import as_count, as_counts, as_flag, as_number, as_string, ms_after
 from otelvoice._model import names
 from otelvoice._model.record import TOTALS
@@ -40,16 +42,13 @@ def _turn_span_id(span: Span) -> str | None:
     return span.parent_id if names.INDEX in span.attributes else None
 
 
-class NativeTurn:
-    __slots__ = ("_children", "_discarded", "_facts", "_news", "_seen")
-
-    def __init__(self, facts: TurnFacts) -> None:
-        self._facts = facts
-        self._seen: set[int] = set()
-        self._children = 0
-        self._discarded: frozenset[int] = frozenset()
-        # Labels and text, each with the index of the span that set it last; the turn's is -1.
-        self._news: dict[str, tuple[int, Any]] = {}
+class NativeTurn(Struct, array_like=True, gc=False):
+    _facts: TurnFacts
+    _seen: set[int] = set()
+    _children: int = 0
+    _discarded: frozenset[int] = frozenset()
+    # Labels and text, each with the index of the span that set it last; the turn's is -1.
+    _news: dict[str, tuple[int, Any]] = {}
 
     def add(self, span: Span) -> None:
         facts, attributes = self._facts, span.attributes
@@ -76,6 +75,12 @@ class NativeTurn:
             facts.endpoints.append(Endpoint(index, span.end, span.start if known else None))
         else:
             facts.work.append(_work(span, index, str(kind)))
+
+    def packed(self) -> tuple[Unpack, bytes] | None:
+        try:
+            return _unpack, _pack(self)
+        except (TypeError, ValueError, OverflowError):  # such as a label of 30 digits
+            return None
 
     def shed(self) -> None:
         pass
@@ -124,6 +129,9 @@ class NativeTurn:
             if event.name.startswith(names.MARK_PREFIX):
                 instant = Instant(event.time, as_flag(event.attributes.get(names.ESTIMATED)))
                 self._facts.marks.setdefault(event.name.removeprefix(names.MARK_PREFIX), instant)
+
+
+_pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder(NativeTurn).decode
 
 
 def _outcome(span: Span) -> Outcome:

@@ -1,4 +1,4 @@
-"""The commands that read TRACES."""
+"""The commands that read TRACES. What only some need is imported there, to start sooner."""
 
 import io
 import sys
@@ -10,10 +10,8 @@ from otelvoice._model.encoding import encode_json
 from otelvoice._model.errors import UserError
 from otelvoice.analysis import _compare
 from otelvoice.analysis._budget import Budget, load_budget
-from otelvoice.analysis._ci import junit, markdown
 from otelvoice.analysis._flat import write_csv
 from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._html.page import comparison_page, report_page
 from otelvoice.analysis._map import load_map
 from otelvoice.analysis._query import Query
 from otelvoice.analysis._report import build_report
@@ -21,9 +19,7 @@ from otelvoice.analysis._select import Selection
 from otelvoice.analysis._table import Style
 from otelvoice.analysis._terminal import render_check, render_report
 from otelvoice.analysis._terminal_changes import render_comparison, render_prediction
-from otelvoice.analysis._timeline import timeline
 from otelvoice.analysis._whatif import what_if
-from otelvoice.exporters._perfetto.details import Details
 
 _EXIT_CODES = {True: 0, False: 1, None: 3}
 
@@ -33,12 +29,16 @@ def report(options: Namespace) -> int:
     turns = query.frame() if options.html else query.measures(by)
     result = build_report(turns, by, budget)
     if isinstance(turns, Frame) and options.html:
+        from otelvoice.analysis._html.page import report_page
+
         write_file(options.html, report_page(result, turns), options.traces)
     show(result, render_report, options.json)
     return 0
 
 
 def check(options: Namespace) -> int:
+    from otelvoice.analysis._ci import junit, markdown
+
     budget = _budget(options)
     turns = query_of(options, options.traces).measures()
     result = build_report(turns, (), budget, options.confidence)
@@ -53,6 +53,8 @@ def compare(options: Namespace) -> int:
     a, b = (query_of(options, [side]).frame() for side in (options.a, options.b))
     result = _compare.compare(a, b, _keys(options.pair_by))
     if options.html:
+        from otelvoice.analysis._html.page import comparison_page
+
         write_file(options.html, comparison_page(result, a, b), [options.a, options.b])
     show(result, render_comparison, options.json)
     return int(result.verdict == "slower")
@@ -72,17 +74,20 @@ def whatif(options: Namespace) -> int:
 
 
 def records(options: Namespace) -> int:
-    found = query_of(options, options.traces).frame().records()
+    found = query_of(options, options.traces).frame()
     if options.csv:
         text = io.StringIO(newline="")
-        write_csv(found, text)
+        write_csv(found.records(), text)
         sys.stdout.buffer.write(text.getvalue().encode(errors="replace"))
     else:
-        sys.stdout.buffer.writelines(encode_json(record) + b"\n" for record in found)
+        sys.stdout.buffer.writelines(encode_json(record) + b"\n" for record in found.each_record())
     return 0
 
 
 def perfetto(options: Namespace) -> int:
+    from otelvoice.analysis._timeline import timeline
+    from otelvoice.exporters._perfetto.details import Details
+
     details = Details()
     trace = timeline(query_of(options, options.traces).frame(details.add).turns(), details)
     if options.out is None or str(options.out) == "-":
@@ -96,7 +101,7 @@ def perfetto(options: Namespace) -> int:
 def query_of(options: Namespace, traces: Sequence[str]) -> Query:
     selection = Selection.of(options.where, options.since, options.until)
     mapped = load_map(options.map) if options.map else None
-    return Query(traces, say, selection, mapped, options.user_channel)
+    return Query(traces, say, selection, mapped, options.user_channel, may_fork=True)
 
 
 def _budget(options: Namespace) -> Budget | None:

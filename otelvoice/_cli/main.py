@@ -1,5 +1,6 @@
 """The one place where an error becomes an exit code."""
 
+import gc
 import io
 import os
 import sys
@@ -12,6 +13,8 @@ from otelvoice._model.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # this is the whole process
+        gc.set_threshold(100_000, 50, 100)  # spans come by the million, and form no cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,4 +1,7 @@
-"""Results go to standard output or to a named file, and everything else to standard error."""
+"""Results go to standard output or to a named file, and everything else to standard error.
+
+`--help` loads this module, so numpy and OpenTelemetry are imported only where they are used.
+"""
 
 import os
 import sys
@@ -10,7 +13,6 @@ import msgspec
 
 from otelvoice._model.encoding import encode_json, printable
 from otelvoice._model.errors import UserError
-from otelvoice._tracing.runtime import sdk_is_disabled
 
 if TYPE_CHECKING:
     from otelvoice.analysis._table import Style
@@ -26,6 +28,8 @@ def say(message: str) -> None:
 
 
 def require_spans() -> None:
+    from otelvoice._tracing.runtime import sdk_is_disabled
+
     if sdk_is_disabled():
         raise UserError("this measures with spans, and OTEL_SDK_DISABLED switches them off")
 
@@ -42,7 +46,7 @@ def as_json(result: object) -> bytes:
 
 
 def show(result: T, render: Callable[[T, "Style"], str], in_json: bool) -> None:
-    from otelvoice.analysis._table import Style  # not at the top, where --help would load numpy
+    from otelvoice.analysis._table import Style
 
     if in_json:
         sys.stdout.buffer.write(as_json(result))

@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otelvoice._model.losses import count_dropped, warn_once
+from otelvoice._model.pacing import give_way
 
 MAX_QUEUED = 65_536
 _BATCH = 512
@@ -62,8 +63,10 @@ class Worker:
             try:
                 done, stop = self._requests.get(timeout=_INTERVAL_S)
             except Empty:
+                give_way(len(self._spans) < _BATCH)
                 self._drain()
                 continue
+            give_way(False)
             self._drain()
             for exporter in self._exporters:
                 with suppress(Exception):

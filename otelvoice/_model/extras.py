@@ -5,9 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import PackageNotFoundError, distribution
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from otelvoice._model.errors import UserError
 
@@ -28,6 +26,9 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 def _requirement(extra: str) -> str:
     """The extra, from wherever this copy was installed from."""
+    from importlib.metadata import PackageNotFoundError, distribution  # both are slow to import
+    from urllib.request import url2pathname
+
     try:
         origin = json.loads(distribution("otelvoice").read_text("direct_url.json") or "{}")
     except PackageNotFoundError:

@@ -1,5 +1,6 @@
 """The turn record. docs/records.md defines each field."""
 
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -91,6 +92,10 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
         value: float | None = self.stages.get(name) if name in STAGES else getattr(self, name)
         return value
 
+    def metrics(self) -> tuple[float | None, ...]:
+        """The values of all `METRICS`."""
+        return self.wait_ms, *_durations(self), *_stages(self.stages)
+
     def is_estimate(self, metric: str) -> bool:
         if metric == "wait_ms":
             metric = "e2e_ms" if self.heard_ms is None else "heard_ms"
@@ -105,6 +110,7 @@ DURATION_FIELDS = tuple(
     name for name in Record.__struct_fields__ if name.endswith("_ms") and "unix" not in name
 )
 METRICS = ("wait_ms", *DURATION_FIELDS, *STAGES)
+_durations, _stages = attrgetter(*DURATION_FIELDS), itemgetter(*STAGES)
 # The attribute of a turn's span that holds each metric.
 TOTALS = {
     metric: names.STAGE_TIME.format(metric) if metric in STAGES else names.PREFIX + metric

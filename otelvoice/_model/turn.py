@@ -13,12 +13,12 @@ _EXACT = 2**52  # below this, a float can tell nanoseconds apart
 Outcome = Literal["ok", "error", "cancelled", "unfinished"]
 
 
-class Instant(Struct, frozen=True, gc=False):
+class Instant(Struct, frozen=True, array_like=True, gc=False):
     time: int
     estimated: bool = False
 
 
-class Work(Struct, gc=False):
+class Work(Struct, array_like=True, gc=False):
     """One run of a stage."""
 
     index: int
@@ -48,7 +48,7 @@ class Work(Struct, gc=False):
         return "." in self.kind
 
 
-class Endpoint(Struct, frozen=True, gc=False):
+class Endpoint(Struct, frozen=True, array_like=True, gc=False):
     """One decision that the user's turn is over."""
 
     index: int
@@ -56,14 +56,14 @@ class Endpoint(Struct, frozen=True, gc=False):
     speech_end: int | None
 
 
-class Untimed(Struct, frozen=True, gc=False):
+class Untimed(Struct, frozen=True, array_like=True, gc=False):
     """What a framework says of an exchange when its spans do not say when speech ended."""
 
     status: Literal["answered", "no_reply", "superseded"]
     heard_ms: float | None = None
 
 
-class TurnFacts(Struct, gc=False):
+class TurnFacts(Struct, array_like=True, gc=False):
     trace_id: str | None
     span_id: str | None
     start: int

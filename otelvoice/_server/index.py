@@ -139,19 +139,18 @@ class Index:
             (selection.since_ms, selection.until_ms, time.time() if settled else 1e99, most + 1),
         )
         ids: list[int] = []
-
-        def blocks() -> Iterator[bytes]:
-            while block := cursor.fetchmany(4_096):
-                block_ids, rows = zip(*block, strict=True)
-                ids.extend(block_ids)
-                yield b"".join(rows)
+        numbers = bytearray()
+        while block := cursor.fetchmany(4_096):
+            block_ids, rows = zip(*block, strict=True)
+            ids += block_ids
+            numbers += b"".join(rows)
 
         def fetch(rows: list[int]) -> list[Turn]:
             wanted = [ids[row] for row in rows]
             found = dict(self._among(f"SELECT id, record FROM turns WHERE id {_AMONG}", wanted))
             return [(_decode_record(found[id]), None) for id in wanted]
 
-        newest_first = Frame.of_rows(blocks(), fetch).take(slice(most))
+        newest_first = Frame.of_rows(numbers, fetch).take(slice(most))
         return newest_first.take(slice(None, None, -1)), len(ids) > most
 
     def _among(self, query: str, numbers: Iterable[int]) -> list[Any]:

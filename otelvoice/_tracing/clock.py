@@ -1,13 +1,14 @@
-from time import perf_counter_ns, time_ns
+from time import perf_counter_ns as perf_counter_ns
+from time import time_ns
 
 
 class Clock:
     """Unix nanoseconds that no step of the wall clock can move: it is read once, at the start."""
 
-    __slots__ = ("_offset",)
+    __slots__ = ("offset",)
 
     def __init__(self) -> None:
-        self._offset = time_ns() - perf_counter_ns()
+        self.offset = time_ns() - perf_counter_ns()
 
     def now(self) -> int:
-        return self._offset + perf_counter_ns()
+        return self.offset + perf_counter_ns()

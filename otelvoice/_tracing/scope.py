@@ -3,7 +3,6 @@
 import concurrent.futures
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from contextvars import Token
 from types import TracebackType
 from typing import Any, TypeVar
@@ -27,7 +26,7 @@ def start_span(
     parent: Context | None,
     start: int,
     attributes: Mapping[str, Any],
-    links: Sequence[trace.Link] = (),
+    links: Sequence[trace.Link] | None = None,
 ) -> trace.Span:
     try:
         return tracer.start_span(name, parent, attributes=attributes, links=links, start_time=start)
@@ -38,8 +37,10 @@ def start_span(
 
 def leave(token: Token[Context]) -> None:
     """Like `context.detach`, but quiet when a generator is closed from another task or thread."""
-    with suppress(ValueError):
+    try:  # noqa: SIM105 - `suppress` would take longer than all the rest
         token.var.reset(token)
+    except ValueError:
+        pass
 
 
 def outcome_of(error: BaseException) -> Outcome:
@@ -50,12 +51,11 @@ def outcome_of(error: BaseException) -> Outcome:
 
 
 class Scope(ABC):
-    def __init__(self, span: trace.Span, parent: Context | None, clock: Clock, start: int) -> None:
-        self._span = span
-        self._context = trace.set_span_in_context(span, parent)
-        self._clock = clock
-        self._start = start
-        self._tokens: list[Token[Context]] = []
+    _span: trace.Span
+    _context: Context  # in which it is the current span
+    _clock: Clock
+    _start: int
+    _tokens: tuple[Token[Context] | None, ...] = ()  # one for each open `with` block
 
     @abstractmethod
     def _finish(self, outcome: Outcome, error: BaseException | None = None) -> None: ...
@@ -65,14 +65,16 @@ class Scope(ABC):
         self._finish(outcome_of(error) if error is not None else "ok", error)
 
     def __enter__(self: S) -> S:
-        self._tokens.append(context.attach(self._context))
+        self._tokens += (context.attach(self._context),)
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        leave(self._tokens.pop())
-        self.end(error)
+        token, self._tokens = self._tokens[-1], self._tokens[:-1]
+        if token:
+            leave(token)
+        self._finish("ok" if error is None else outcome_of(error), error)
 
     async def __aenter__(self: S) -> S:
         return self.__enter__()
@@ -101,5 +103,6 @@ class Scope(ABC):
             details = {"exception.type": kind, "exception.message": message}
             self._span.add_event("exception", details, end)
             self._span.set_status(trace.StatusCode.ERROR, f"{kind}: {message}")
-        self._span.set_attributes(attributes)
+        if attributes:
+            self._span.set_attributes(attributes)
         self._span.end(end)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from opentelemetry import context, propagate, trace
+from opentelemetry.context import Context
 
 from otelvoice._model import names
 from otelvoice._model.turn import NS_PER_MS, Outcome, Work
@@ -24,29 +25,32 @@ IsOutput = Callable[[Any], object] | None
 class Stage(Scope):
     """One piece of a turn's work. As a `with` block it is the current span, and ends on exit."""
 
+    _error: BaseException | None = None
+    _labels: dict[str, Any] | None = None
+    # Kept up to date by this stage's streams. `_last_item` is on the monotonic clock.
+    _last_item: int | None = None
+    _consumer_wait = 0
+    _puller: object = None
+    _input: Stage | None = None
+
     def __init__(
         self, turn: Turn, work: Work, after: Sequence[Stage], labels: Mapping[str, object]
     ) -> None:
-        self._turn = turn
-        self._work = work
-        self._labels: dict[str, Any] = {}
-        self._error: BaseException | None = None
-        # Kept up to date by this stage's streams.
-        self._last_item: int | None = None
-        self._consumer_wait = 0
-        self._puller: object = None
-        self._input: Stage | None = None
-
-        attributes = {names.STAGE: work.kind, **self._add_labels(labels)}
+        self._turn, self._work, self._clock, self._start = turn, work, turn._clock, work.start
+        attributes: dict[str, Any] = {names.STAGE: work.kind}
+        if labels:
+            attributes |= self._add_labels(labels)
         if work.kind in names.OPERATIONS:
             attributes[names.OPERATION] = names.OPERATIONS[work.kind]
         if work.filler:
             attributes[names.STAGE_FILLER] = True
         if work.after:
             attributes[names.STAGE_AFTER] = work.after
-        links = [trace.Link(stage._span.get_span_context()) for stage in after]
-        span = turn._start_child(work.kind, work.index, work.start, attributes, links)
-        super().__init__(span, context.set_value(CURRENT_STAGE, self), turn._clock, work.start)
+        links = [trace.Link(stage._span.get_span_context()) for stage in after] if after else None
+        self._span = turn._start_child(work.kind, work.index, work.start, attributes, links)
+        self._context = trace.set_span_in_context(
+            self._span, context.set_value(CURRENT_STAGE, self)
+        )
         runtime.open_spans[self] = None
 
     def first(self) -> None:
@@ -98,9 +102,13 @@ class Stage(Scope):
         return headers
 
     def _add_labels(self, labels: Mapping[str, object]) -> dict[str, Any]:
+        self._labels = self._labels or {}
         added = add_labels(self._labels, labels)
         standard = {name: added[key] for key, name in names.GEN_AI_LABELS.items() if key in added}
         return added | standard
+
+    def _last_item_time(self) -> int | None:
+        return None if self._last_item is None else self._clock.offset + self._last_item
 
     def _expect_stream(self) -> None:
         """If no first output is noted, there was none: its end must not stand for one."""
@@ -129,16 +137,13 @@ class Stage(Scope):
 
     def _results(self) -> dict[str, Any]:
         work = self._work
-        offsets = {
-            names.STAGE_FIRST_MS: work.first_output,
-            names.STAGE_LAST_MS: self._last_item,
-            names.STAGE_INPUT_MS: work.input_ready,
-        }
-        results: dict[str, Any] = {
-            name: (time - work.start) / NS_PER_MS
-            for name, time in offsets.items()
-            if time is not None
-        }
+        results: dict[str, Any] = {}
+        if work.first_output is not None:
+            results[names.STAGE_FIRST_MS] = (work.first_output - work.start) / NS_PER_MS
+        if (last := self._last_item_time()) is not None:
+            results[names.STAGE_LAST_MS] = (last - work.start) / NS_PER_MS
+        if work.input_ready is not None:
+            results[names.STAGE_INPUT_MS] = (work.input_ready - work.start) / NS_PER_MS
         if work.kind == "llm" and work.first_output is not None:
             results[names.TIME_TO_FIRST_CHUNK] = (work.first_output - work.start) / 1e9
         if work.streamed:
@@ -151,3 +156,30 @@ class Stage(Scope):
         if work.discarded:
             results[names.STAGE_DISCARDED] = True
         return results
+
+
+class UntracedStage(Stage):
+    """For when no span can be made, as with OTEL_SDK_DISABLED. It only adds to the record."""
+
+    _span = trace.INVALID_SPAN
+
+    def __init__(self, turn: Turn, work: Work) -> None:
+        self._turn, self._work, self._clock = turn, work, turn._clock
+
+    @property
+    def _context(self) -> Context:  # type: ignore[override]
+        return context.set_value(CURRENT_STAGE, self)
+
+    def __enter__(self) -> UntracedStage:
+        self._tokens = (None,)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None or self._work.streamed:
+            self._tokens = ()
+            self.end(error)
+        elif self._work.end is None:
+            self._work.end = self._clock.now()
+
+    def _end_span(self, *_: Any) -> None:
+        pass

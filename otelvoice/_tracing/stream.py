@@ -7,11 +7,14 @@ import sys
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator
 from contextvars import Token
+from itertools import chain
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
 from opentelemetry import context
 from opentelemetry.context import Context
 
+from otelvoice._tracing import clock
 from otelvoice._tracing.guard import report_fault
 from otelvoice._tracing.items import Item, Test
 from otelvoice._tracing.scope import leave
@@ -35,8 +38,8 @@ def wrap(stage: Stage, source: Any, test: Test) -> Stream[Any] | AsyncStream[Any
         if callable(source) and not isinstance(source, Iterable | AsyncIterable):
             source = source()
         if _is_async(source):
-            return AsyncStream(stage, source, test)
-        return Stream(stage, source, test, iter(source))
+            return AsyncStream(_Timer(stage, source, test))
+        return Stream(_Timer(stage, source, test, iter(source)))
     except BaseException as error:
         stage._stream_ended(error)
         raise
@@ -45,6 +48,8 @@ def wrap(stage: Stage, source: Any, test: Test) -> Stream[Any] | AsyncStream[Any
 
 
 def _is_async(source: object) -> bool:
+    if type(source) in (GeneratorType, list):
+        return False
     if isinstance(source, AsyncIterable) and isinstance(source, Iterable):
         return _current_task() is not None
     return isinstance(source, AsyncIterable) or inspect.isawaitable(source)
@@ -61,43 +66,84 @@ def _line_of_control() -> object:
     return _current_task() or threading.current_thread()
 
 
-class _TimedItems(Generic[T]):
+class _Timer:
+    """A stream's state. It is apart from the stream, so that dropping that is noticed at once."""
+
     def __init__(self, stage: Stage, source: Any, test: Test, iterator: Any = None) -> None:
+        self.stage, self.source, self.iterator = stage, source, iterator
+        self.context = context.get_current()
         self._test = test
         self._awaits_output = stage._work.first_output is None
-        self._only_silence = False
-        self.stage = stage
-        self._source = source
-        self._iterator = iterator
-        self._context = context.get_current()
-        self._idle_since = stage._clock.now()
-        self._done = False
+        self._only_silence = self._done = self._is_exhausted = False
+        self._idle_since = clock.perf_counter_ns()
 
-    def discard(self) -> None:
-        """The same as `self.stage.discard()`."""
-        self.stage.discard()
+    def runs(self) -> Iterator[Iterator[Any]]:
+        """An error ends a generator, but the source may have more to give after it."""
+        while not self._is_exhausted:
+            yield self._items()
 
-    def __del__(self) -> None:
-        self._end(GeneratorExit())
+    def _items(self) -> Iterator[Any]:
+        stage, work, pull, now = (
+            self.stage,
+            self.stage._work,
+            self.iterator.__next__,
+            clock.perf_counter_ns,
+        )
+        try:
+            while True:
+                token = self.begin_pull()
+                try:
+                    item = pull()
+                finally:
+                    self.end_pull(token)
+                self.note_item(item)
+                yield item
+                if not self._awaits_output:
+                    break
+            # The same again, with no calls: this runs for every token and every frame of audio.
+            current, own, idle_since = token.var, self.context, self._idle_since
+            enter, leave_again, read = current.set, current.reset, current.get
+            while True:
+                waited = now() - idle_since
+                token = enter(own)
+                try:
+                    item = pull()
+                finally:
+                    own = self.context = read()
+                    leave_again(token)
+                    stage._consumer_wait += waited
+                idle_since = now()
+                if work.end is None:
+                    stage._last_item = idle_since
+                    work.items += 1  # type: ignore[operator]
+                yield item
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._idle_since = now()
+            self.end(error)
+            if not isinstance(error, StopIteration):
+                raise
+            self._is_exhausted = True
 
-    def _begin_pull(self) -> Token[Context]:
+    def begin_pull(self) -> Token[Context]:
         # The span is current only while the source runs, never across a yield to the consumer.
         stage = self.stage
-        stage._consumer_wait += stage._clock.now() - self._idle_since
+        stage._consumer_wait += clock.perf_counter_ns() - self._idle_since
         if self._awaits_output:
             stage._puller = _line_of_control()
             consumer = cast("Stage | None", context.get_value(CURRENT_STAGE))
             if consumer and consumer is not stage and consumer._puller is stage._puller:
                 consumer._input = stage  # it is blocked for as long as this stream makes it wait
-        return context.attach(self._context)
+        return context.attach(self.context)
 
-    def _end_pull(self, token: Token[Context]) -> None:
-        self._context = context.get_current()  # the source may hold a span open across its yield
+    def end_pull(self, token: Token[Context]) -> None:
+        self.context = token.var.get()  # the source may hold a span open across its yield
         leave(token)
 
-    def _note_item(self, item: T) -> None:
+    def note_item(self, item: object) -> None:
         stage, work = self.stage, self.stage._work
-        self._idle_since = stage._clock.now()
+        self._idle_since = clock.perf_counter_ns()
         if work.end is not None:
             return
         stage._last_item = self._idle_since
@@ -105,7 +151,7 @@ class _TimedItems(Generic[T]):
         if self._awaits_output:
             self._note_if_output(item)
 
-    def _note_if_output(self, item: T) -> None:
+    def _note_if_output(self, item: object) -> None:
         stage, work = self.stage, self.stage._work
         try:
             found = self._test(item)
@@ -118,47 +164,62 @@ class _TimedItems(Generic[T]):
         elif found is Item.OUTPUT or (found is Item.SILENCE and not self._only_silence):
             work.leading_silence = self._only_silence
             self._awaits_output = self._only_silence = found is Item.SILENCE
-            work.first_output = self._idle_since
+            work.first_output = stage._last_item_time()
             if feeder := stage._input:
-                work.input_ready = feeder._work.end or feeder._last_item
+                work.input_ready = feeder._work.end or feeder._last_item_time()
 
-    def _end(self, error: BaseException | None) -> None:
+    def end(self, error: BaseException | None) -> None:
         if not self._done:
             self._done = True
-            exhausted = isinstance(error, StopIteration | StopAsyncIteration)
+            exhausted = isinstance(error, (StopIteration, StopAsyncIteration))
             self.stage._stream_ended(None if exhausted else error)
 
-    def _closers(self) -> Iterator[Any]:
-        for owner in {id(owner): owner for owner in (self._iterator, self._source)}.values():
-            use_async = isinstance(self, AsyncStream) and hasattr(owner, "aclose")
-            if close := getattr(owner, "aclose" if use_async else "close", None):
+    def closers(self, *, is_async: bool) -> Iterator[Any]:
+        for owner in {id(owner): owner for owner in (self.iterator, self.source)}.values():
+            name = "aclose" if is_async and hasattr(owner, "aclose") else "close"
+            if close := getattr(owner, name, None):
                 yield close
 
 
-class Stream(_TimedItems[T], Iterator[T]):
-    """An iterator whose `stage` ends when it is exhausted, fails, is closed or is dropped."""
+class _Timed:
+    _timer: _Timer
 
-    def __next__(self) -> T:
-        token = self._begin_pull()
-        try:
-            item: T = next(self._iterator)
-        except BaseException as error:
-            self._end(error)
-            raise
-        finally:
-            self._end_pull(token)
-        self._note_item(item)
-        return item
+    @property
+    def stage(self) -> Stage:
+        return self._timer.stage
+
+    def discard(self) -> None:
+        """The same as `self.stage.discard()`."""
+        self.stage.discard()
+
+    def __del__(self) -> None:
+        self._timer.end(GeneratorExit())
+
+
+class Stream(_Timed, chain, Generic[T]):  # type: ignore[type-arg]
+    """An iterator whose `stage` ends when it is exhausted, fails, is closed or is dropped.
+
+    It is a `chain` for that type's `__next__`, which is written in C.
+    """
+
+    def __new__(cls, timer: _Timer) -> Stream[T]:
+        stream = cast("Stream[T]", cls.from_iterable(timer.runs()))
+        stream._timer = timer
+        return stream
+
+    if TYPE_CHECKING:
+
+        def __next__(self) -> T: ...
 
     def close(self) -> None:
         """Close the source. If it had more to give, the stage is cancelled."""
-        token = context.attach(self._context)
+        token = context.attach(self._timer.context)
         try:
-            for close in self._closers():
+            for close in self._timer.closers(is_async=False):
                 close()
         finally:
             leave(token)
-            self._end(GeneratorExit())
+            self._timer.end(GeneratorExit())
 
     def __enter__(self) -> Stream[T]:
         return self
@@ -167,39 +228,44 @@ class Stream(_TimedItems[T], Iterator[T]):
         self.close()
 
 
-class AsyncStream(_TimedItems[T], AsyncIterator[T]):
+class AsyncStream(_Timed, AsyncIterator[T]):
     """`Stream` for `async for`."""
 
+    def __init__(self, timer: _Timer) -> None:
+        self._timer = timer
+
     async def __anext__(self) -> T:
-        token = self._begin_pull()
+        timer = self._timer
+        token = timer.begin_pull()
         try:
-            if self._iterator is None:
+            if timer.iterator is None:
                 await self._open()
-            item: T = await anext(self._iterator)
+            item: T = await timer.iterator.__anext__()
         except BaseException as error:
-            self._end(error)
+            timer.end(error)
             raise
         finally:
-            self._end_pull(token)
-        self._note_item(item)
+            timer.end_pull(token)
+        timer.note_item(item)
         return item
 
     async def _open(self) -> None:
-        if inspect.isawaitable(self._source) and not hasattr(self._source, "__aiter__"):
-            self._source = await self._source
-        source = self._source
-        self._iterator = aiter(source) if isinstance(source, AsyncIterable) else _as_async(source)
+        timer = self._timer
+        if inspect.isawaitable(timer.source) and not hasattr(timer.source, "__aiter__"):
+            timer.source = await timer.source
+        source = timer.source
+        timer.iterator = aiter(source) if isinstance(source, AsyncIterable) else _as_async(source)
 
     async def aclose(self) -> None:
         """Close the source. If it had more to give, the stage is cancelled."""
-        token = context.attach(self._context)
+        token = context.attach(self._timer.context)
         try:
-            for close in self._closers():
+            for close in self._timer.closers(is_async=True):
                 if inspect.isawaitable(closing := close()):
                     await closing
         finally:
             leave(token)
-            self._end(GeneratorExit())
+            self._timer.end(GeneratorExit())
 
     close = aclose  # the name that the async OpenAI and Anthropic clients use
 

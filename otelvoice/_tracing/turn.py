@@ -10,20 +10,21 @@ from opentelemetry import trace
 from otelvoice._model import names
 from otelvoice._model.build import build_record
 from otelvoice._model.losses import count_dropped, warn_once
-from otelvoice._model.record import DURATION_FIELDS
+from otelvoice._model.record import TOTALS
 from otelvoice._model.turn import NS_PER_MS, Endpoint, Instant, Outcome, TurnFacts, Work
 from otelvoice._tracing import runtime
 from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.guard import never_raises, report_fault
 from otelvoice._tracing.labels import MAX_MARKS, add_labels, as_text
 from otelvoice._tracing.scope import Scope, start_span
-from otelvoice._tracing.stage import IsOutput, Stage
+from otelvoice._tracing.stage import IsOutput, Stage, UntracedStage
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream
 
 T = TypeVar("T")
 Output: TypeAlias = Stage | Stream[Any] | AsyncStream[Any]
 After: TypeAlias = Output | Sequence[Output] | None
 
+_TOTAL_NAMES = tuple(TOTALS.values())
 _LONGEST_AGO_MS = 86_400_000  # more than a day is a clock reading, not a duration
 
 
@@ -64,13 +65,19 @@ class Turn(Scope):
             report_fault("a turn", error)
         attributes = add_labels(facts.labels, labels) | self._identity
         attributes[names.FORMAT] = names.SPAN_FORMAT
-        span = start_span(self._tracer, names.TURN_SPAN, None, facts.start, attributes)
-        super().__init__(span, None, clock, facts.start)
-        if (ids := span.get_span_context()).is_valid:
+        span = self._span = start_span(self._tracer, names.TURN_SPAN, None, facts.start, attributes)
+        self._context, self._clock, self._start = (
+            trace.set_span_in_context(span),
+            clock,
+            facts.start,
+        )
+        ids = span.get_span_context()
+        self._is_traced = ids.is_valid
+        if ids.is_valid:
             facts.trace_id, facts.span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
         resource = getattr(span, "resource", None)
-        if resource and names.SERVICE in resource.attributes:
-            facts.labels.setdefault("service", resource.attributes[names.SERVICE])
+        if resource and (service := resource.attributes.get(names.SERVICE)) is not None:
+            facts.labels.setdefault("service", service)
         runtime.open_spans[self] = None
 
     @never_raises
@@ -99,12 +106,20 @@ class Turn(Scope):
         self, kind: str, *, after: After = None, filler: bool = False, **labels: object
     ) -> Stage:
         """Start a span under the turn. `after` is the work whose output this needs."""
-        start = self._clock.now()
-        needed = _stages_of(after)
-        own = tuple(stage._work.index for stage in needed if stage._turn is self)
+        work = Work(0, kind if type(kind) is str else as_text(kind), self._clock.now())
+        needed: Sequence[Stage] = ()
+        if after is not None:
+            needed = _stages_of(after)
+            work.after = tuple(stage._work.index for stage in needed if stage._turn is self)
+        if filler:
+            work.filler = True
         with self._lock:
-            work = Work(self._next_index(), as_text(kind), start, after=own, filler=bool(filler))
+            work.index = self._children
+            self._children += 1
             self._facts.work.append(work)
+        if not self._is_traced:
+            return UntracedStage(self, work)
+        work.kind = as_text(work.kind)
         return Stage(self, work, needed, labels)
 
     stage = start_stage
@@ -197,10 +212,11 @@ class Turn(Scope):
         name: str,
         index: int,
         start: int,
-        attributes: Mapping[str, Any],
-        links: Sequence[trace.Link] = (),
+        attributes: dict[str, Any],
+        links: Sequence[trace.Link] | None = None,
     ) -> trace.Span:
-        attributes = {**attributes, **self._identity, names.INDEX: index}
+        attributes |= self._identity
+        attributes[names.INDEX] = index
         return start_span(self._tracer, name, self._context, start, attributes, links)
 
     def _publish(self, attributes: dict[str, Any], mark: tuple[str, Instant] | None = None) -> None:
@@ -236,16 +252,17 @@ class Turn(Scope):
 
     def _totals(self) -> dict[str, Any]:
         """Figures for back ends to chart. Records ignore them: later spans may revise a turn."""
-        record = build_record(self._facts)
+        record = build_record(self._facts, with_path=False)
         totals: dict[str, Any] = {
-            names.PREFIX + field: getattr(record, field) for field in ("wait_ms", *DURATION_FIELDS)
+            name: ms
+            for name, ms in zip(_TOTAL_NAMES, record.metrics(), strict=True)
+            if ms is not None
         }
-        totals |= {names.STAGE_TIME.format(stage): ms for stage, ms in record.stages.items()}
-        still_working = any(work.end is None for work in self._facts.work)
-        if record.status != "no_reply" or not still_working:
+        if record.status != "no_reply" or all(work.end is not None for work in self._facts.work):
             totals[names.STATUS] = record.status
-        totals[names.INFERRED] = tuple(record.inferred) or None
-        return {name: value for name, value in totals.items() if value is not None}
+        if record.inferred:
+            totals[names.INFERRED] = tuple(record.inferred)
+        return totals
 
 
 def _annotate(

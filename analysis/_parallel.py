@@ -1,0 +1,85 @@
+"""Reads large files on several cores. Each process reads them all, and keeps some traces."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from otelvoice._model.errors import UserError
+from otelvoice.analysis._readers.source import Share
+from otelvoice.analysis._shelf import Shelf
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+_WORTH_IT_BYTES = 16 * 2**20
+_MOST_PROCESSES = 4  # each one decodes every line, so more would gain little
+_TURNS_A_MESSAGE = 2_000
+
+
+def processes_for(files: Sequence[Path]) -> int:
+    is_large = sum(file.stat().st_size for file in files) > _WORTH_IT_BYTES
+    if sys.platform != "linux" or not is_large:  # elsewhere, forking is not safe
+        return 1
+    return min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
+
+
+@contextmanager
+def other_shares(count: int, read: Callable[[Share], Shelf]) -> Iterator[Iterator[Shelf]]:
+    """Starts a process for each share but the first, and yields what they come to have read."""
+    if count == 1:
+        yield iter(())
+        return
+    import multiprocessing
+
+    context, pipes, processes = multiprocessing.get_context("fork"), [], []
+    try:
+        for index in range(1, count):
+            ours, theirs = context.Pipe(duplex=False)
+            pipes.append(ours)
+            arguments = read, Share(index, count), theirs, pipes
+            processes.append(context.Process(target=_send, args=arguments, daemon=True))
+            processes[-1].start()
+            theirs.close()
+        yield (part for pipe in pipes for part in _receive(pipe))
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+
+
+def _send(
+    read: Callable[[Share], Shelf], share: Share, pipe: "Connection", inherited: list["Connection"]
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    signal.signal(
+        signal.SIGPIPE, signal.SIG_DFL
+    )  # or else, if that was killed, the first send does
+    for parents_end in inherited:
+        parents_end.close()
+    try:
+        shelf = read(share)
+    except (UserError, OSError) as error:
+        pipe.send(error)
+        return
+    size = len(shelf.rows) // max(len(shelf.turns), 1)
+    for start in range(0, len(shelf.turns), _TURNS_A_MESSAGE):
+        end = start + _TURNS_A_MESSAGE
+        rows = shelf.rows[start * size : end * size]
+        pipe.send(Shelf(rows, shelf.turns[start:end], shelf.span_ids[start:end]))
+    pipe.send(None)
+
+
+def _receive(pipe: "Connection") -> Iterator[Shelf]:
+    try:
+        while (message := pipe.recv()) is not None:
+            if isinstance(message, Exception):
+                raise message
+            yield message
+    except EOFError:
+        raise UserError(
+            "a process that was reading the files ended early: out of memory?"
+        ) from None

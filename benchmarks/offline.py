@@ -1,0 +1,152 @@
+"""What analysis costs, as whole processes, each against a baseline from the same run.
+
+Usage: offline.py [FOLDER [NAME ...]]. The files are made in FOLDER, and kept there.
+"""
+
+import gzip
+import json
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+from traffic import copies_of, sample_spans
+
+from otelvoice import analysis
+from otelvoice.exporters import OTLPJsonLinesExporter
+
+from support.stored import DATA
+
+SPANS = 1_000_000
+LOADS = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
+PARSE = """
+import sys
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+file = open(sys.argv[1], "rb")
+while size := int.from_bytes(file.read(4), "big"):
+    TracesData.FromString(file.read(size))
+"""
+
+
+def run(*arguments):
+    """Seconds, and the peak MB of the process and its children together."""
+    began, peak, has_ended = time.perf_counter(), [0], threading.Event()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, cwd="/"
+    )
+
+    def watch(parent):
+        while not has_ended.wait(0.5):
+            with suppress(psutil.Error):
+                peak.append(sum(p.memory_full_info().pss for p in (parent, *parent.children())))
+
+    threading.Thread(target=watch, args=(psutil.Process(process.pid),)).start()
+    code, taken = process.wait(), time.perf_counter() - began
+    has_ended.set()
+    assert code in (0, 1), arguments
+    return taken, max(peak) / 2**20
+
+
+def report(*paths):
+    return run("-m", "otelvoice", "report", "--json", *paths)
+
+
+def lines_file(path, template, spans):
+    """Copies of `template`, each with trace ids and conversations of its own."""
+    if not path.exists():
+        pieces = re.split(rb'(?<="traceId":")\w{8}|(?<=call-0\.)\d{8}', template)
+        with path.open("wb") as file:
+            for number in range(spans // template.count(b'"startTimeUnixNano"')):
+                file.write((b"%08d" % number).join(pieces))
+    return path
+
+
+def own_file(folder, spans):
+    sample = folder / "sample.jsonl"
+    if not sample.exists():
+        OTLPJsonLinesExporter(sample).export(sample_spans(100))
+    return lines_file(folder / f"own-{spans}.jsonl", sample.read_bytes(), spans)
+
+
+def against(name, path, code):
+    (base, _), (ours, mb) = run("-c", code, path), report(path)
+    print(f"{name}: {ours:.1f} s, {ours / base:.2f} times decoding ({base:.1f} s); {mb:.0f} MB")
+    return ours
+
+
+def own(folder):
+    whole = against("a million of otelvoice's spans", own_file(folder, SPANS), LOADS)
+    print(f"ten times the input: {whole / report(own_file(folder, SPANS // 10))[0]:.1f} times")
+
+
+def frameworks(folder):
+    for name in ("pipecat", "livekit"):
+        lines = gzip.decompress((DATA / f"{name}-seed1/spans.jsonl.gz").read_bytes()).splitlines()
+        compact = (json.dumps(json.loads(line), separators=(",", ":")) + "\n" for line in lines)
+        path = lines_file(folder / f"{name}.jsonl", "".join(compact).encode(), SPANS // 4)
+        against(f"250,000 of {name}'s", path, LOADS)
+
+
+def protobuf(folder):
+    path, spans = folder / "own.pb", sample_spans(16)
+    if not path.exists():
+        with path.open("wb") as file:
+            for _, body in zip(range(SPANS // len(spans)), copies_of(spans), strict=False):
+                file.write(len(body).to_bytes(4, "big") + body)
+    against("a million as protobuf", path, PARSE)
+
+
+def comparing(folder):
+    turns, rng = analysis.records(own_file(folder, SPANS // 100)), random.Random(0)
+    paths = [folder / f"{side}.jsonl" for side in "ab"]
+    for path in (path for path in paths if not path.exists()):
+        with path.open("w") as file:
+            for number in range(100_000):
+                ids = {"span_id": f"{path.stem}{number:015}", "conversation_id": str(number // 5)}
+                file.write(json.dumps(rng.choice(turns) | ids, separators=(",", ":")) + "\n")
+    (base, _), (ours, _) = report(*paths), run("-m", "otelvoice", "compare", *paths)
+    print(f"compare, 100,000 a side: {ours:.1f} s, {ours / base:.2f} times `report` on both")
+
+
+def starting(folder):
+    ten = folder / "ten.jsonl"
+    if not ten.exists():
+        OTLPJsonLinesExporter(ten).export(sample_spans(2))
+    commands = (
+        ["-c", "import numpy"],
+        ["-m", "otelvoice", "--help"],
+        ["-m", "otelvoice", "report", ten],
+    )
+    times = zip(*([run(*command)[0] for command in commands] for _ in range(15)), strict=True)
+    base, helping, reporting = map(median, times)
+    print(f"--help: {helping / base:.2f}, ten turns: {reporting / base:.2f} times numpy")
+
+
+def one_trace(folder):
+    whole, one = own_file(folder, SPANS), folder / "one-trace.jsonl"
+    lines_a_copy = len((folder / "sample.jsonl").read_bytes().splitlines())
+    with whole.open("rb") as source, one.open("wb") as file:
+        for number, line in enumerate(source):
+            line = re.sub(rb'(?<="traceId":")\w{32}', b"1" * 32, line)
+            file.write(re.sub(rb'(?<=panId":")\w{8}', b"%08d" % (number // lines_a_copy), line))
+    print("a million spans in one trace: {:.1f} s; {:.0f} MB".format(*report(one)))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[2:] or [
+            "own",
+            "frameworks",
+            "protobuf",
+            "comparing",
+            "starting",
+            "one_trace",
+        ]:
+            globals()[name](Path(sys.argv[1] if sys.argv[1:] else scratch))

@@ -1,0 +1,44 @@
+"""A short gap of silence ends the turn, unless the words so far cannot be all of it."""
+
+from otelvoice._agent.parts import RATE, Audio
+from otelvoice._agent.reflex import reflex_reply
+from otelvoice._agent.text import strip_fillers
+from otelvoice.audio import Endpointer
+
+_PAUSE_MS = 96  # by then the ASR has had the last word
+_PATIENCE_MS = 600  # more, after "Okay," or "my"
+_NEEDS_MORE = frozenset(("a", "an", "the", "my", "your", "and", "but", "or", "if", "because"))
+
+
+def sounds_unfinished(transcript: str) -> bool:
+    words = strip_fillers(transcript).split()
+    return words[-1] in _NEEDS_MORE if len(words) > 1 else not reflex_reply(transcript)
+
+
+class TurnTaking:
+    def __init__(self, gap_ms: float) -> None:
+        self._endpointer = Endpointer(RATE, gap_ms=gap_ms)
+        self._overtime_ms: float | None = None  # since the gap ran out
+
+    @property
+    def is_speaking(self) -> bool:
+        silence_ms = self._endpointer.silence_ms
+        return silence_ms is not None and silence_ms < _PAUSE_MS
+
+    @property
+    def is_pausing(self) -> bool:
+        has_spoken = self._endpointer.silence_ms is not None or self._overtime_ms is not None
+        return has_spoken and not self.is_speaking
+
+    def hear(self, audio: Audio) -> None:
+        if self._endpointer.feed(audio):
+            self._overtime_ms = 0
+        elif self._endpointer.silence_ms is not None:
+            self._overtime_ms = None
+        elif self._overtime_ms is not None:
+            self._overtime_ms += 1000 * len(audio) / RATE
+
+    def is_over(self, transcript: str) -> bool:
+        if self._overtime_ms is None:
+            return False
+        return self._overtime_ms >= _PATIENCE_MS or not sounds_unfinished(transcript)
