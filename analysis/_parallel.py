@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING
 from otelvoice._model.errors import UserError
 from otelvoice.analysis._readers.source import Share
 from otelvoice.analysis._shelf import Shelf
+from otelvoice.analysis._traces import bytes_in
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 _WORTH_IT_BYTES = 16 * 2**20
 _MOST_PROCESSES = 4  # each one decodes every line, so more would gain little
-_TURNS_A_MESSAGE = 2_000
 
 
-def processes_for(files: Sequence[Path]) -> int:
-    is_large = sum(file.stat().st_size for file in files) > _WORTH_IT_BYTES
-    if sys.platform != "linux" or not is_large:  # elsewhere, forking is not safe
+def processes_for(paths: Sequence[Path]) -> int:
+    # A pipe can be read only once, and forking is safe only on Linux.
+    on_disk = all(str(p) != "-" and (os.path.isfile(p) or os.path.isdir(p)) for p in paths)
+    if sys.platform != "linux" or not on_disk or bytes_in(paths) < _WORTH_IT_BYTES:
         return 1
     return min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
 
@@ -44,7 +45,7 @@ def other_shares(count: int, read: Callable[[Share], Shelf]) -> Iterator[Iterato
             processes.append(context.Process(target=_send, args=arguments, daemon=True))
             processes[-1].start()
             theirs.close()
-        yield (part for pipe in pipes for part in _receive(pipe))
+        yield map(_receive, pipes)
     finally:
         for process in processes:
             process.kill()
@@ -61,25 +62,18 @@ def _send(
     for parents_end in inherited:
         parents_end.close()
     try:
-        shelf = read(share)
+        pipe.send(read(share))
     except (UserError, OSError) as error:
         pipe.send(error)
-        return
-    size = len(shelf.rows) // max(len(shelf.turns), 1)
-    for start in range(0, len(shelf.turns), _TURNS_A_MESSAGE):
-        end = start + _TURNS_A_MESSAGE
-        rows = shelf.rows[start * size : end * size]
-        pipe.send(Shelf(rows, shelf.turns[start:end], shelf.span_ids[start:end]))
-    pipe.send(None)
 
 
-def _receive(pipe: "Connection") -> Iterator[Shelf]:
+def _receive(pipe: "Connection") -> Shelf:
     try:
-        while (message := pipe.recv()) is not None:
-            if isinstance(message, Exception):
-                raise message
-            yield message
+        message: Shelf | Exception = pipe.recv()
     except EOFError:
         raise UserError(
             "a process that was reading the files ended early: out of memory?"
         ) from None
+    if isinstance(message, Exception):
+        raise message
+    return message

@@ -12,7 +12,7 @@ _WIDTH, _LONGEST_TITLE = 24, 36
 class Progress:
     def __init__(self, title: str, total: float) -> None:
         self._title = printable(title)[-_LONGEST_TITLE:]
-        self._total, self.done = total, 0.0
+        self.total, self.done = total, 0.0
         self._next_at = time.monotonic() + _FIRST_AFTER_S
         self._is_wanted = total > 0 and sys.stderr is not None and sys.stderr.isatty()
         self._shown = ""
@@ -24,10 +24,10 @@ class Progress:
         if self._shown:
             print("\r" + " " * len(self._shown), end="\r", file=sys.stderr, flush=True)
 
-    def advance(self, amount: float) -> None:
-        self.done += amount
+    def reach(self, done: float) -> None:
+        self.done = done
         if self._is_wanted and (now := time.monotonic()) >= self._next_at:
             self._next_at = now + _THEN_EVERY_S
-            share = min(self.done / self._total, 1)
+            share = min(self.done / self.total, 1)
             self._shown = f"{self._title} [{'#' * round(share * _WIDTH):{_WIDTH}}] {share:4.0%}"
             print("\r" + self._shown, end="", file=sys.stderr, flush=True)

@@ -13,7 +13,7 @@ from otelvoice.analysis._measures import Measures
 from otelvoice.analysis._parallel import other_shares, processes_for
 from otelvoice.analysis._readers.source import Share
 from otelvoice.analysis._select import Selection
-from otelvoice.analysis._traces import Reading, Warn, files_under
+from otelvoice.analysis._traces import Reading, Warn
 
 _DATABASE_SCHEMES = ("clickhouse://", "clickhouse+")
 
@@ -31,12 +31,13 @@ class Query:
         """In time order. Raises `UserError` if there is no turn."""
         names = [str(path) for path in self.traces if not _is_database(path)]
         urls = [str(path) for path in self.traces if _is_database(path)]
-        count = self._processes(names) if not (urls or on_other_span) else 1
+        paths = list(map(Path, names))
+        count = processes_for(paths) if self.may_fork and not (urls or on_other_span) else 1
 
         def read(share: Share) -> Reading:
             warn = self.warn if not share.number else lambda _: None
             reading = Reading(warn, on_other_span, self.mapped, self.user_channel, share)
-            reading.add_paths(names)
+            reading.add_paths(paths)
             return reading
 
         with other_shares(count, lambda share: read(share).shelf()) as others:
@@ -45,15 +46,9 @@ class Query:
             shelf = reading.shelf()
             for part in others:
                 shelf.extend(part)
-        if not shelf.turns:
+        if not shelf.rows:
             raise UserError(f"no turns in {', '.join(names)}: {reading.what_was_found()}")
         return self.selection.pick(shelf.frame())
-
-    def _processes(self, names: list[str]) -> int:
-        paths = list(map(Path, names))
-        if not self.may_fork or "-" in names or not all(p.is_dir() or p.is_file() for p in paths):
-            return 1  # a pipe can be read only once
-        return processes_for([f for p in paths for f in (files_under(p) if p.is_dir() else [p])])
 
     def _read_database(self, url: str, reading: Reading) -> str:
         """Returns what to call it."""
@@ -62,7 +57,7 @@ class Query:
 
         connection = Connection(url)
         table = SpanTable(connection, self.selection)
-        reading.add_spans(table.spans(is_mapped=self.mapped is not None))
+        reading.add_items(table.spans(is_mapped=self.mapped is not None))
         return connection.name + " that match" * bool(
             self.selection.where or self.selection.has_window
         )

@@ -1,6 +1,8 @@
-"""The turns that have been read. Past the first few thousand, each is kept packed."""
+"""The turns that have been read. Past the first few thousand, they are kept compressed."""
 
+import zlib
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -11,44 +13,56 @@ from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._frame import Frame, Turn, row_of
 
 _KEPT_WHOLE = 5_000
+_TURNS_A_BOX = 32
 
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(tuple[Record | None, TurnFacts | None]).decode
+_split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 
 
 @dataclass
 class Shelf:
     rows: bytearray = field(default_factory=bytearray)
-    turns: list[Turn | bytes] = field(default_factory=list)
     span_ids: list[str] = field(default_factory=list)
+    _boxes: list[bytes | list[Turn]] = field(
+        default_factory=list
+    )  # for each turn, the one it is in
+    _places: bytearray = field(default_factory=bytearray)  # and where in that
 
-    def add(self, record: Record, facts: TurnFacts | None) -> None:
-        kept: Turn | bytes = record, facts
-        if len(self.turns) >= _KEPT_WHOLE:
-            try:  # noqa: SIM105
-                kept = _pack((None, facts) if facts else kept)  # the facts give the record again
-            except (TypeError, ValueError, OverflowError):  # such as a number of 30 digits
-                pass
-        self.rows += row_of(record)
-        self.turns.append(kept)
-        self.span_ids.append(record.span_id or "" if record.time else "")
+    def add(self, turns: list[Turn]) -> None:
+        for start in range(0, len(turns), _TURNS_A_BOX):
+            part = turns[start : start + _TURNS_A_BOX]
+            self._boxes += [part if len(self._boxes) < _KEPT_WHOLE else _boxed(part)] * len(part)
+            self._places += bytes(range(len(part)))
+        for record, _ in turns:
+            self.rows += row_of(record)
+            self.span_ids.append(record.span_id or "" if record.time else "")
 
     def extend(self, other: "Shelf") -> None:
         self.rows += other.rows
-        self.turns += other.turns
         self.span_ids += other.span_ids
+        self._boxes += other._boxes
+        self._places += other._places
 
     def frame(self) -> Frame:
         """In time order. Records with no time of day stay in the order in which they were read."""
-        turns = self.turns
-        frame = Frame.of_rows(self.rows, lambda rows: [_opened(turns[row]) for row in rows])
+        boxes, places = self._boxes, self._places
+        contents = lru_cache(64)(lambda box: _split(zlib.decompress(box)))
+
+        def turn_at(row: int) -> Turn:
+            if not isinstance(box := boxes[row], bytes):
+                return box[places[row]]
+            record, facts = _unpack(contents(box)[places[row]])
+            return record or build_record(facts), facts  # type: ignore[arg-type]
+
+        frame = Frame.of_rows(self.rows, lambda rows: list(map(turn_at, rows)))
         return frame.take(
             np.lexsort((np.array(self.span_ids, "U16"), np.nan_to_num(frame["time"])))
         )
 
 
-def _opened(kept: Turn | bytes) -> Turn:
-    if not isinstance(kept, bytes):
-        return kept
-    record, facts = _unpack(kept)
-    return record or build_record(facts), facts  # type: ignore[arg-type]
+def _boxed(turns: list[Turn]) -> bytes | list[Turn]:
+    try:  # where there are facts, they give the record again
+        return zlib.compress(_pack([(None, turn[1]) if turn[1] else turn for turn in turns]), 1)
+    except (TypeError, ValueError, OverflowError):  # such as a label of 30 digits
+        return turns

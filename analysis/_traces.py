@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
@@ -56,24 +56,26 @@ class Reading:
         self._files_read: dict[Path, bool] = {}  # and whether each had anything in it
         self._span_names: Counter[str] = Counter()
 
-    def add_spans(self, spans: Iterable[Span]) -> None:
-        self._add_items(spans)
-
-    def add_paths(self, paths: Iterable[str | Path]) -> None:
+    def add_paths(self, paths: Sequence[Path]) -> None:
         recordings = []
-        for path in map(Path, paths):
-            try:
-                is_folder = str(path) != "-" and os.path.isdir(path)
-                self._add_folder(path) if is_folder else self._add_file(path)
-            except IsRecording:
-                if str(path) == "-":
-                    raise
-                recordings.append(path)
+        with self._showing("reading", bytes_in(paths)):
+            for path in paths:
+                try:
+                    is_folder = str(path) != "-" and os.path.isdir(path)
+                    self._add_folder(path) if is_folder else self._add_file(path)
+                except IsRecording:
+                    if str(path) == "-":
+                        raise
+                    recordings.append(path)
         self._add_recordings(recordings, None)
+
+    def _showing(self, title: str, total: int) -> Progress:
+        self._progress = Progress(title, 0 if self._share.number else total)
+        return self._progress
 
     def _add_folder(self, folder: Path) -> None:
         skipped, recordings, before = [], [], self._files_used
-        for file in files_under(folder):
+        for file in _files_under(folder):
             try:
                 self._add_file(file)
             except IsRecording:
@@ -98,19 +100,23 @@ class Reading:
 
     def shelf(self) -> Shelf:
         """Call this once, at the end."""
-        shelf, stored = Shelf(), self._identified
-        for record in self._bare:
-            shelf.add(record, None)
+        shelf, turns = Shelf(), self._turns()
+        with self._showing("working out turns", len(self._assembler)) as progress:
+            while batch := list(islice(turns, _ITEMS_A_STEP)):
+                shelf.add(batch)
+                progress.reach(progress.total - len(self._assembler))
+        return shelf
+
+    def _turns(self) -> Iterator[Turn]:
+        yield from ((record, None) for record in self._bare)
         for facts in self._assembler.drain():
-            twin = stored.pop((facts.trace_id, facts.span_id, facts.position), None)
+            twin = self._identified.pop((facts.trace_id, facts.span_id, facts.position), None)
             # Spans win, unless some are lost and the record was made when they were not.
             if facts.problems and twin and twin.status != "incomplete":
-                shelf.add(twin, None)
+                yield twin, None
             else:
-                shelf.add(build_record(facts), facts)
-        for record in stored.values():
-            shelf.add(record, None)
-        return shelf
+                yield build_record(facts), facts
+        yield from ((record, None) for record in self._identified.values())
 
     def what_was_found(self) -> str:
         if not self._span_names:
@@ -130,19 +136,17 @@ class Reading:
         try:
             with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
                 source = Source("stdin" if is_stdin else str(path), file, self._warn, self._share)
-                size = 0 if is_stdin or self._share.number else os.fstat(file.fileno()).st_size
-                with Progress(path.name, size) as progress:
-                    items = read(source)
-                    while batch := list(islice(items, _ITEMS_A_STEP)):
-                        self._add_items(batch)
-                        if size:
-                            progress.advance(file.tell() - progress.done)
+                items, before = read(source), self._progress.done
+                while batch := list(islice(items, _ITEMS_A_STEP)):
+                    self.add_items(batch)
+                    if file.seekable():
+                        self._progress.reach(before + file.tell())
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror or error}") from None
         self._files_read[real_path] = bool(source.head)
         self._files_used += bool(source.head)
 
-    def _add_items(self, items: Iterable[Span | Record]) -> None:
+    def add_items(self, items: Iterable[Span | Record]) -> None:
         is_ours, add, names = self._share.has, self._assembler.add, self._span_names
         for item in items:
             if isinstance(item, Record):
@@ -171,7 +175,12 @@ def _fullness(record: Record) -> tuple[bool, int]:
     )
 
 
-def files_under(folder: Path) -> Iterator[Path]:
+def bytes_in(paths: Sequence[Path]) -> int:
+    files = (f for path in paths for f in (_files_under(path) if os.path.isdir(path) else [path]))
+    return sum(file.stat().st_size for file in files if os.path.isfile(file))
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise UserError(f"cannot read {error.filename}: {error.strerror}")
 

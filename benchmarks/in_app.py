@@ -51,11 +51,16 @@ def one_turn(number=0):
         turn.mark("playback_start")
 
 
-def turn():
+def turn_with_own_provider():
+    return turn(is_apps=True)
+
+
+def turn(is_apps=False):
     provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(Nowhere()))
-    trace.set_tracer_provider(provider)
-    tracer = trace.get_tracer("bare")
+    provider.add_span_processor(BatchSpanProcessor(Nowhere(), max_queue_size=10**6))
+    folder = tempfile.TemporaryDirectory()
+    trace.set_tracer_provider(provider) if is_apps else otelvoice.configure(folder.name)
+    tracer = provider.get_tracer("bare")
 
     def bare():
         with tracer.start_as_current_span("turn"):
@@ -66,6 +71,7 @@ def turn():
     ours, base = best_of(
         40, *(lambda job=job: [job() for _ in range(100)] for job in (one_turn, bare))
     )
+    otelvoice.shutdown()
     return (
         f"a turn: {ours * 1e4:.0f} µs, {ours / base:.2f} times six bare spans ({base * 1e4:.0f} µs)"
     )
@@ -162,6 +168,7 @@ def writing():
 
 
 def importing():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     codes = (
         "import opentelemetry.sdk.trace",
         "import otelvoice",
@@ -196,6 +203,7 @@ def memory():
 if __name__ == "__main__":
     names = sys.argv[1:] or [
         "turn",
+        "turn_with_own_provider",
         "item",
         "disabled",
         "lateness",

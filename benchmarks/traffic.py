@@ -1,5 +1,6 @@
 """Calls for the other benchmarks: a few hundred turns, traced for real, to be copied many times."""
 
+import os
 import random
 import re
 import sys
@@ -15,6 +16,8 @@ from otelvoice._tracing import clock as clock_module
 
 from support.app import App, FakeClock
 from support.server import varied_calls
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child would compile afresh
 
 
 def sample_spans(calls):

@@ -1,6 +1,7 @@
 """Whole processes: how they exit, are killed, fork, and share a provider or a folder."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -233,3 +234,44 @@ def test_standard_variables(tmp_path):
     assert out.count('"name": "voice.turn"') == 1
     assert read_lines(tmp_path / "here/turns.jsonl")[0]["attributes"] == {"service": "shop"}
     assert "'misspelt' is not installed" in err
+
+
+def test_its_own_quick_spans_are_what_the_sdks_would_be(tmp_path):
+    code = """
+        from opentelemetry import propagate, trace
+        from opentelemetry.sdk.trace import SpanProcessor
+        otelvoice.configure(sys.argv[1])
+        if sys.argv[1] == "sdk":
+            trace.get_tracer_provider().add_span_processor(SpanProcessor())
+        for flags in ("01", "00"):
+            parent = propagate.extract({"traceparent": f"00-{'a' * 32}-{'b' * 16}-{flags}"})
+            with trace.get_tracer("app").start_as_current_span("request", parent):
+                with otelvoice.turn("q", city="Oslo") as turn, turn.stage("tool") as tool:
+                    span = trace.get_current_span()
+                    print(type(span).__name__)
+                    span.set_attribute("rows", [1, 2])
+                    span.add_event("retry", {"n": 1})
+                    span.set_status(trace.StatusCode.ERROR, "slow")
+                    turn.start_stage("llm", after=tool).end(OSError("down"))
+                    turn.mark("speech_end")
+    """
+
+    def spans(folder):
+        kinds = run_app(tmp_path, code, folder)[0].split()
+        text = (tmp_path / folder / "spans.jsonl").read_text()
+        text = re.sub(r'(panId|UnixNano)":"\w+"|"doubleValue":[^}]*', r'\1":0', text)
+        lines = (json.loads(line.replace('{":0}', "{}")) for line in text.splitlines())
+        found = [
+            s
+            for d in lines
+            for r in d["resourceSpans"]
+            for c in r["scopeSpans"]
+            for s in c["spans"]
+        ]
+        for span in found:
+            span["attributes"] = sorted(span.get("attributes", ()), key=str)
+        return kinds, sorted(found, key=lambda span: span["name"])
+
+    (quick_kinds, quick), (sdk_kinds, sdk) = spans("quick"), spans("sdk")
+    assert (quick_kinds, sdk_kinds[0]) == (["QuickSpan", "NonRecordingSpan"], "_Span")
+    assert (quick, len(quick)) == (sdk, 4)

@@ -16,6 +16,8 @@ from support.cli import read_lines
 from support.programs import ROOT, free_port, require, running
 from support.truth import errors_ms, load_truth
 
+pytestmark = pytest.mark.realtime
+
 BOUND_MS = 100
 RUN = [sys.executable, "-m", "otelvoice", "run", "--out", "run", "--", sys.executable]
 DRIVERS = {"pipecat": ["--metrics-off"], "livekit": []}

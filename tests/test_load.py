@@ -13,6 +13,8 @@ from otelvoice._load.driver import schedule
 
 from support.programs import free_port, http_server
 
+pytestmark = pytest.mark.realtime
+
 SLACK_MS = 120  # for a busy machine; benchmarks/load.py gives the real error
 
 

@@ -170,6 +170,13 @@ def test_beyond_loopback_it_demands_a_token(cli, tmp_path):
         assert server.get("/", auth=("", "s3"), headers={"Host": "shop.example"}).ok
 
 
+def test_a_store_of_format_1_opens(cli, tmp_path):
+    shutil.copytree(ROOT / "tests/store-1", tmp_path, dirs_exist_ok=True)
+    with serving(tmp_path) as server:
+        wait = server.report()["metrics"]["heard_ms"]
+    assert (wait["n"], wait["p50"], wait["max"]) == (2, 1200, 1400)
+
+
 def test_a_later_format_is_refused(cli, tmp_path):
     (tmp_path / ".otelvoice-store").write_text('{"format": 2}')
     assert "upgrade" in cli.error("serve", "--data", tmp_path, "--port", 0)

@@ -121,7 +121,7 @@ def listen(channels: Sequence[Channel]) -> list[Sound]:
             if len(blocks) == 2 and len(blocks[0]) == len(blocks[1]):
                 centred = np.stack([block - block.mean() for block in blocks])
                 products += np.einsum("it,jt->ij", centred, centred)
-            progress.advance(len(blocks[0]) / first.rate)
+            progress.reach(progress.done + len(blocks[0]) / first.rate)
     if products[0, 1] ** 2 > _SAME_SIGNAL**2 * products[0, 0] * products[1, 1]:
         raise UserError(
             f"{' and '.join(map(str, channels))} hold the same signal: it is a mono mix, in which "

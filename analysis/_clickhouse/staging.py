@@ -100,12 +100,12 @@ def stage_other_turns(
     table, reading = SpanTable(connection, selection), Reading(warn)
     if connection.rows(f"SELECT 1 FROM {STAGED} WHERE NOT is_final LIMIT 1"):
         others = f"SELECT trace, turn FROM {STAGED} WHERE NOT is_final"
-        reading.add_spans(table.fetch(f"(TraceId, {sql.TURN}) IN ({others}) AND {sql.IS_NATIVE}"))
+        reading.add_items(table.fetch(f"(TraceId, {sql.TURN}) IN ({others}) AND {sql.IS_NATIVE}"))
     scanned = f"FROM {sql.TABLE} WHERE {table.scanned}"
     if connection.rows(f"SELECT 1 {scanned} AND {sql.IS_FRAMEWORKS} LIMIT 1"):
         replaced = f"SELECT TraceId {scanned} AND {attribute(names.REPLACES)} != ''"
         traces = f"TraceId IN ({table.traces(sql.IS_FRAMEWORKS)}) AND TraceId NOT IN ({replaced})"
-        reading.add_spans(table.fetch(f"{sql.IS_FRAMEWORKS} AND {traces}"))
+        reading.add_items(table.fetch(f"{sql.IS_FRAMEWORKS} AND {traces}"))
     frame = selection.matching(reading.shelf().frame())
     rows = [
         [

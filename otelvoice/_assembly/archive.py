@@ -18,6 +18,9 @@ class Archive(Assembler):
         self._revived: set[Hashable] = set()  # they stay, or shuffled input would be very slow
         self._countdown = _QUIET_SPANS
 
+    def __len__(self) -> int:
+        return len(self._packed) + len(self.groups)
+
     def add_to(self, key: Hashable, span: Span) -> None:
         if key not in self._touched:
             self._touched.add(key)
@@ -38,7 +41,8 @@ class Archive(Assembler):
             yield from self.groups.popitem(last=False)[1].turns()
 
     def _pack_quiet_groups(self) -> None:
-        for key in list(self.groups.keys() - self._touched - self._revived):
+        quiet = (key for key in self.groups if key not in self._touched)
+        for key in [key for key in quiet if key not in self._revived]:
             if packed := self.groups[key].packed():
                 self._packed[key] = packed
                 del self.groups[key]

@@ -12,11 +12,16 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import DEFAULT_ON
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+from otelvoice._configure.quick_span import QuickSpan, QuickTracer
 from otelvoice._model import names
 from otelvoice._model.process import on_fork
+from otelvoice._model.version import VERSION
 
 _WRAPPER_DEPTH = 4
+_SCOPE = InstrumentationScope("otelvoice", VERSION)
 
 
 class UnseededIds(RandomIdGenerator):
@@ -33,7 +38,11 @@ class UnseededIds(RandomIdGenerator):
         return self._random.getrandbits(128) or 1
 
 
-class _StandIn(TracerProvider):
+def _changes_spans(variable: str) -> bool:
+    return variable.startswith("OTEL_") and variable.endswith("_LIMIT")
+
+
+class StandIn(TracerProvider):
     """Its tracers, which libraries keep, move to the app's provider once there is one."""
 
     def __init__(
@@ -41,6 +50,14 @@ class _StandIn(TracerProvider):
     ) -> None:
         super().__init__(resource=resource, id_generator=UnseededIds())
         self._on_handover = on_handover
+        self._is_plain = not any(_changes_spans(name) for name in os.environ)
+
+    def quick_tracer(self, on_end: Callable[[QuickSpan], None]) -> QuickTracer | None:
+        """Unless the app has a processor, a sampler or limits of its own, which need SDK spans."""
+        is_ours_alone = len(self._active_span_processor._span_processors) == 1
+        if not (self._is_plain and is_ours_alone and self.sampler is DEFAULT_ON):
+            return None
+        return QuickTracer(self, _SCOPE, on_end)
 
     def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
         own = super().get_tracer(*args, **kwargs)
@@ -74,7 +91,7 @@ def ensure_provider(
         named = (
             {names.SERVICE: service} if service and "OTEL_SERVICE_NAME" not in os.environ else {}
         )
-        provider = _StandIn(Resource.create(named), on_handover)
+        provider = StandIn(Resource.create(named), on_handover)
         # `set_tracer_provider` works once only, and that once belongs to the app.
         trace._TRACER_PROVIDER = provider
         if trace.get_tracer_provider() is not provider:

@@ -15,7 +15,8 @@ from opentelemetry.sdk.trace.export import SpanExporter
 from otelvoice._configure.environment import Unless, load_exporter, requested_exporters
 from otelvoice._configure.meters import flush_own_meters, has_own_meters, meter_provider
 from otelvoice._configure.privacy import without_words
-from otelvoice._configure.provider import app_has_twin, ensure_provider
+from otelvoice._configure.provider import StandIn, app_has_twin, ensure_provider
+from otelvoice._configure.quick_span import QuickSpan, QuickTracer
 from otelvoice._configure.sigterm import handle_sigterm
 from otelvoice._configure.worker import Worker
 from otelvoice._model.losses import dropped, warn_once
@@ -72,6 +73,7 @@ def configure(
     _workers = workers
     join(provider)
     runtime.on_new_provider = join
+    runtime.quick_tracer = _quick_tracer
     _shut_down_at_exit()
     handle_sigterm(_flush, _shutdown_from_signal)
 
@@ -129,6 +131,15 @@ def _run_briefly(step: Callable[[], object], timeout_s: float = _COLLECTOR_TIMEO
         thread.join(timeout_s)
 
 
+def _quick_tracer(provider: trace.TracerProvider) -> QuickTracer | None:
+    return provider.quick_tracer(_export) if isinstance(provider, StandIn) else None
+
+
+def _export(span: ReadableSpan | QuickSpan) -> None:
+    for worker in _workers:
+        worker.put(span)
+
+
 class _Feed(SpanProcessor):
     """A provider cannot drop a processor, so this one serves every `configure` in turn."""
 
@@ -139,8 +150,7 @@ class _Feed(SpanProcessor):
         if span.context.trace_flags.sampled:
             if frameworks_are_instrumented and not runtime.may_record_text():
                 span = without_words(span)
-            for worker in _workers:
-                worker.put(span)
+            _export(span)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return _flush()

@@ -10,6 +10,7 @@ from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
+from otelvoice._configure.quick_span import QuickSpan
 from otelvoice._model.losses import count_dropped, warn_once
 from otelvoice._model.pacing import give_way
 
@@ -29,12 +30,12 @@ class Worker:
 
     def start(self) -> None:
         """Also in a forked child, where the thread is gone and the queue is the parent's."""
-        self._spans: deque[ReadableSpan] = deque()
+        self._spans: deque[ReadableSpan | QuickSpan] = deque()
         self._sending = 0
         self._requests: SimpleQueue[tuple[threading.Event, bool]] = SimpleQueue()
         threading.Thread(target=self._run, name="otelvoice-export", daemon=True).start()
 
-    def put(self, span: ReadableSpan) -> None:
+    def put(self, span: ReadableSpan | QuickSpan) -> None:
         if len(self._spans) < MAX_QUEUED:
             self._spans.append(span)
         else:
@@ -81,7 +82,8 @@ class Worker:
             batch: list[ReadableSpan] = []
             with suppress(IndexError):
                 while len(batch) < _BATCH:
-                    batch.append(self._spans.popleft())
+                    span = self._spans.popleft()
+                    batch.append(span.readable() if isinstance(span, QuickSpan) else span)
             self._sending = len(batch)
             delivered = [self._send(exporter, batch) for exporter in self._exporters if batch]
             if self.remote and not all(delivered):

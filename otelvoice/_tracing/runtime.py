@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
 
 from opentelemetry import trace
 
@@ -18,6 +18,7 @@ MAX_OPEN_NS = 3_600 * 10**9
 # `configure` sets these.
 record_text: bool | None = None
 on_new_provider: Callable[[trace.TracerProvider], None] | None = None
+quick_tracer: Callable[[trace.TracerProvider], Any] | None = None
 
 
 class Open(Protocol):
@@ -45,7 +46,7 @@ def tracer() -> trace.Tracer:
             on_new_provider(provider)
         _tracer = provider, provider.get_tracer("otelvoice", VERSION)
         _end_open_spans_at_exit()
-    return _tracer[1]
+    return (quick_tracer and quick_tracer(provider)) or _tracer[1]
 
 
 def sdk_is_disabled() -> bool:

@@ -35,6 +35,12 @@ def start_span(
         return trace.INVALID_SPAN
 
 
+def set_attributes(span: trace.Span, attributes: Mapping[str, Any]) -> None:
+    """Ours are known to be valid, so a span that takes them unchecked gets them so."""
+    unchecked = getattr(span, "own_attributes", None)
+    span.set_attributes(attributes) if unchecked is None else unchecked.update(attributes)
+
+
 def leave(token: Token[Context]) -> None:
     """Like `context.detach`, but quiet when a generator is closed from another task or thread."""
     try:  # noqa: SIM105 - `suppress` would take longer than all the rest
@@ -104,5 +110,5 @@ class Scope(ABC):
             self._span.add_event("exception", details, end)
             self._span.set_status(trace.StatusCode.ERROR, f"{kind}: {message}")
         if attributes:
-            self._span.set_attributes(attributes)
+            set_attributes(self._span, attributes)
         self._span.end(end)

@@ -12,8 +12,9 @@ from otelvoice._tracing import runtime
 from otelvoice._tracing.guard import never_raises, report_fault
 from otelvoice._tracing.items import item_test
 from otelvoice._tracing.labels import add_labels
-from otelvoice._tracing.scope import Scope, outcome_of
-from otelvoice._tracing.stream import CURRENT_STAGE, AsyncSource, AsyncStream, Stream, wrap
+from otelvoice._tracing.scope import Scope, outcome_of, set_attributes
+from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream, wrap
+from otelvoice._tracing.timer import CURRENT_STAGE
 
 if TYPE_CHECKING:
     from otelvoice._tracing.turn import Turn
@@ -90,7 +91,7 @@ class Stage(Scope):
     def set(self, **labels: object) -> None:
         """Label the stage's span. Has no effect once it has ended."""
         if self._work.end is None:
-            self._span.set_attributes(self._add_labels(labels))
+            set_attributes(self._span, self._add_labels(labels))
 
     def headers(self) -> dict[str, str]:
         """Trace context that makes another service's spans children of this stage."""

@@ -16,7 +16,7 @@ from otelvoice._tracing import runtime
 from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.guard import never_raises, report_fault
 from otelvoice._tracing.labels import MAX_MARKS, add_labels, as_text
-from otelvoice._tracing.scope import Scope, start_span
+from otelvoice._tracing.scope import Scope, set_attributes, start_span
 from otelvoice._tracing.stage import IsOutput, Stage, UntracedStage
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream
 
@@ -269,7 +269,7 @@ def _annotate(
     span: trace.Span, attributes: Mapping[str, Any], mark: tuple[str, Instant] | None
 ) -> None:
     if attributes:
-        span.set_attributes(attributes)
+        set_attributes(span, attributes)
     if mark:
         name, instant = mark
         details = {names.ESTIMATED: True} if instant.estimated else None

@@ -1,0 +1,66 @@
+"""Fuzzes the readers, and all that follows them, with atheris. Keep each find in test_reading.py.
+
+Usage: fuzz.py CORPUS_FOLDER -max_total_time=300
+"""
+
+import contextlib
+import gzip
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["otelvoice"]):
+    import otelvoice._cli.analyse  # noqa: F401 - `main` would load it later, uninstrumented
+    from otelvoice._cli.main import main
+    from otelvoice._model.errors import UserError
+    from otelvoice._server import otlp
+    from otelvoice._server.log import Encoding
+    from otelvoice.analysis._audio.references import References
+
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from traffic import sample_spans
+
+from support.stored import DATA
+
+INPUT = Path(tempfile.mkdtemp(), "input")
+
+
+def one_input(data):
+    INPUT.write_bytes(data)
+    command = (["report", "--by=service"], ["perfetto"], ["records", "--csv"], ["whatif"])[
+        len(data) % 4
+    ]
+    with (
+        contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        assert main([*command, str(INPUT)]) in (0, 2)
+    with contextlib.suppress(UserError):
+        References(INPUT)
+    for encoding in Encoding:
+        with contextlib.suppress(otlp.Refused):
+            accepted = otlp.accept(data, encoding)
+            assert (
+                not accepted.spans
+                or len(otlp.spans_in(accepted.message, encoding)) == accepted.spans
+            )
+
+
+def seed(corpus):
+    corpus.mkdir(exist_ok=True)
+    (corpus / "protobuf").write_bytes(encode_spans(sample_spans(1)[:7]).SerializeToString())
+    (corpus / "csv").write_text("id;e2e_ms;stages.endpoint;city\nq1;900,5;400;Oslo\n")
+    (corpus / "record").write_text('{"id":"q","heard_ms":9,"at":{"endpoint":4},"path":{"llm":9}}\n')
+    (corpus / "refs").write_text("q0\tHello\t0.5\t2\n")
+    for number, path in enumerate(path for path in DATA.rglob("*") if path.is_file()):
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        (corpus / str(number)).write_bytes(content[:12_000])
+
+
+if __name__ == "__main__":
+    seed(Path(sys.argv[1]))
+    atheris.Setup([*sys.argv, "-max_len=12000"], one_input)
+    atheris.Fuzz()
