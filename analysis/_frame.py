@@ -133,7 +133,9 @@ class Frame:
         return [record for record, _ in self.turns()]
 
     def with_status(self, *statuses: str) -> "Frame":
-        return self.take(np.isin(self["status"], [_STATUS[name] for name in statuses]))
+        return self.take(
+            np.array([name in statuses for name in STATUSES])[self["status"].astype(int)]
+        )
 
     def known(self, metric: str) -> "Frame":
         return self.take(~np.isnan(self[metric]))
@@ -178,8 +180,7 @@ class Frame:
         return {"total": len(self), **dict(zip(STATUSES, counts, strict=True))}
 
     def conversations(self) -> int:
-        call = self["call"]
-        return len(np.unique(call[call > 0]))
+        return int(np.count_nonzero(np.diff(np.sort(self["call"]), prepend=0)))
 
     def remarks(self) -> tuple[Counter[str], Counter[str]]:
         problems: Counter[str] = Counter()

@@ -97,7 +97,7 @@ def find_patterns(frame: Frame) -> list[Pattern]:
     turns = frame.timed
     if not turns:
         return []
-    noticeable = _NOTICEABLE * float(np.median(turns["wait_ms"]))
+    noticeable = _NOTICEABLE * _median(turns["wait_ms"])
     named = turns.take(turns["call"] > 0)
     calls = _Calls.of(named.take(np.argsort(named["call"], kind="stable")) or turns)
     first = _slow_first_turn(calls.longer_than(1), noticeable)
@@ -116,7 +116,7 @@ def _slow_first_turn(calls: _Calls, noticeable: float) -> Pattern | None:
     later = later[order[np.argsort(calls.call[~is_first][order], kind="stable")]]
     starts = np.cumsum(sizes) - sizes
     extras = firsts - (later[starts + (sizes - 1) // 2] + later[starts + sizes // 2]) / 2
-    if (typical := float(np.median(extras))) < noticeable:
+    if (typical := _median(extras)) < noticeable:
         return None
     if count >= _CALLS_FOR_A_TEST:  # a sign test, at about 1 in 100
         is_real = 2 * (extras > 0).sum() - count > 2.6 * math.sqrt(count)
@@ -146,3 +146,9 @@ def _growing_wait(calls: _Calls, noticeable: float) -> Pattern | None:
     is_late = calls.number >= sizes // 2
     extra = _difference(calls.turns.take(is_late), calls.turns.take(~is_late))
     return Pattern("growing_wait", round(slope, 3), count, next(iter(extra), None))
+
+
+def _median(values: Floats) -> float:
+    """numpy's would import `numpy.ma`, which takes longer than a small report."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2

@@ -1,4 +1,4 @@
-"""The turns that have been read. Past the first few thousand, they are kept compressed."""
+"""The turns that have been read. Past the first two thousand, they are kept compressed."""
 
 import zlib
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._frame import Frame, Turn, row_of
 
-_KEPT_WHOLE = 5_000
+_KEPT_WHOLE = 2_000
 _TURNS_A_BOX = 32
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -36,7 +36,9 @@ class Shelf:
             self._places += bytes(range(len(part)))
         for record, _ in turns:
             self.rows += row_of(record)
-            self.span_ids.append(record.span_id or "" if record.time else "")
+            self.span_ids.append(
+                f"{record.span_id or '':.16}{record.position:4}" if record.time else ""
+            )
 
     def extend(self, other: "Shelf") -> None:
         self.rows += other.rows
@@ -57,7 +59,7 @@ class Shelf:
 
         frame = Frame.of_rows(self.rows, lambda rows: list(map(turn_at, rows)))
         return frame.take(
-            np.lexsort((np.array(self.span_ids, "U16"), np.nan_to_num(frame["time"])))
+            np.lexsort((np.array(self.span_ids, "U20"), np.nan_to_num(frame["time"])))
         )
 
 

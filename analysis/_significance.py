@@ -109,5 +109,5 @@ def _evidence(observed: float, variance: float, by_chance: Floats | None) -> Evi
     return Evidence(min(2 * (as_far + 1) / (len(by_chance) + 1), 1.0), observed > 0)
 
 
-def _rng() -> np.random.Generator:
+def _rng() -> "np.random.Generator":  # in quotes, as naming it would import it
     return np.random.default_rng(0)  # the same input must give the same verdict

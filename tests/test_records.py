@@ -319,8 +319,9 @@ def test_any_turn_adds_up_whatever_the_order_of_its_spans(app, clock, script):
     random.Random(len(script)).shuffle(spans)
     assert records_of(spans) == [live]
     assert parse_record(live).to_dict() == live
-    if live["status"] == "answered":
-        wait = live["heard_ms"] or live["e2e_ms"]
+    wait = live["heard_ms"] or live["e2e_ms"]
+    assert (live["status"] == "answered") == bool(wait) or "text_shown" in live["at"]
+    if wait:
         for parts in (live["stages"], live["path"]):
             known = [ms for ms in parts.values() if ms is not None]
             assert sum(known) == pytest.approx(wait, abs=1e-6)

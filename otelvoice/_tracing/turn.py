@@ -106,21 +106,19 @@ class Turn(Scope):
         self, kind: str, *, after: After = None, filler: bool = False, **labels: object
     ) -> Stage:
         """Start a span under the turn. `after` is the work whose output this needs."""
-        work = Work(0, kind if type(kind) is str else as_text(kind), self._clock.now())
-        needed: Sequence[Stage] = ()
-        if after is not None:
-            needed = _stages_of(after)
-            work.after = tuple(stage._work.index for stage in needed if stage._turn is self)
-        if filler:
-            work.filler = True
-        with self._lock:
-            work.index = self._children
-            self._children += 1
-            self._facts.work.append(work)
-        if not self._is_traced:
+        start, facts = self._clock.now(), self._facts
+        if not self._is_traced and after is None and type(kind) is str:
+            # No span needs its number, so neither does it need the lock.
+            work = Work(len(facts.work), kind, start, filler=bool(filler))
+            facts.work.append(work)
             return UntracedStage(self, work)
-        work.kind = as_text(work.kind)
-        return Stage(self, work, needed, labels)
+        needed = () if after is None else _stages_of(after)
+        own = tuple(stage._work.index for stage in needed if stage._turn is self) if needed else ()
+        with self._lock:
+            index = self._next_index() if self._is_traced else len(facts.work)
+            work = Work(index, as_text(kind), start, after=own, filler=bool(filler))
+            facts.work.append(work)
+        return Stage(self, work, needed, labels) if self._is_traced else UntracedStage(self, work)
 
     stage = start_stage
 
