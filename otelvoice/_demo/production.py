@@ -1,5 +1,6 @@
 """The reference agent behind a collector, a dashboard and alerts. Halfway, one stage slows down."""
 
+import logging
 import math
 import os
 import re
@@ -53,6 +54,7 @@ def run_production(out: Path, cast: Cast, turns: int, stay: bool, say: Say) -> N
         )
         os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{services.collector}/v1/traces"
         os.environ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
+        logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)  # a line a retry
         otelvoice.configure()
         try:
             for number, query in zip(range(turns), cycle(queries), strict=False):
