@@ -1,6 +1,7 @@
 """What tracing costs the app. Each figure has its baseline from the same run, in a fresh process.
 
-Usage: in_app.py [NAME ...]. `writing` needs opentelemetry-exporter-otlp-json-file.
+Usage: in_app.py [NAME ...]. `writing` needs opentelemetry-exporter-otlp-json-file. `memory` runs
+200,000 turns, or as many thousands as $THOUSANDS says.
 """
 
 import asyncio
@@ -187,7 +188,7 @@ def memory():
     sizes = []
     with tempfile.TemporaryDirectory() as folder:
         otelvoice.configure(folder)
-        for thousand in range(1, int(os.environ.get("THOUSANDS", 1_000)) + 1):
+        for thousand in range(1, int(os.environ.get("THOUSANDS", 200)) + 1):
             for number in range(1_000):
                 one_turn(number)
             trace.get_tracer_provider().force_flush() if thousand % 5 == 0 else None

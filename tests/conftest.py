@@ -60,7 +60,9 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    leftovers = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "demo", "run")
+    leftovers = shutil.ignore_patterns(
+        ".*", "__pycache__", "*.egg-info", "build", "demo", "demo-production", "run", "node_modules"
+    )
     shutil.copytree(ROOT, folder / "source", ignore=leftovers)
     command = [sys.executable, "-m", "build", "--outdir", folder, folder / "source"]
     subprocess.run(command, check=True, capture_output=True, cwd=folder)
