@@ -62,5 +62,5 @@ def seed(corpus):
 
 if __name__ == "__main__":
     seed(Path(sys.argv[1]))
-    atheris.Setup([*sys.argv, "-max_len=12000"], one_input)
+    atheris.Setup([sys.argv[0], "-max_len=12000", *sys.argv[1:]], one_input)
     atheris.Fuzz()

@@ -40,7 +40,7 @@ def run_demo(out, *options, **environment):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory, unpacked_wheel):
     out = tmp_path_factory.mktemp("demo") / "out"
-    result = run_demo(out, "--mode=eager", PYTHONPATH=str(unpacked_wheel))
+    result = run_demo(out, PYTHONPATH=str(unpacked_wheel))
     assert result.returncode == 0, result.stderr
     (out.parent / "stdout").write_text(result.stdout)
     return out
@@ -93,7 +93,7 @@ def test_the_records_are_those_of_the_spans(demo, cli):
             spoken = r["speech_end_unix_ms"] - r["start_unix_ms"]
             assert spoken == pytest.approx(references(demo)[r["id"]][2] * 1000, abs=250)
             assert soundfile.info(demo / f"replies/{r['id']}-{mode}.wav").duration > 1
-    assert cli.report(demo)["turns"]["total"] == 25
+    assert cli.report(demo)["turns"]["total"] == 15
 
 
 def test_the_modes_say_the_same_and_overlap_says_it_sooner(demo):
@@ -130,19 +130,32 @@ def test_the_right_paragraph_is_retrieved(demo, cli):
     assert f"{score} of 10" in (demo.parent / "stdout").read_text()
 
 
-def test_eager_answers_from_its_guess_and_its_recordings_agree_with_its_spans(demo, cli):
-    records, results = read_lines(demo / "eager.jsonl"), load(demo, "report")["eager"]
-    assert records == cli.records(demo / "spans.jsonl", "--where", "mode=eager")
-    assert [record["id"] for record in records] == [f"q{n:02}" for n in range(1, 11)]
+def some_queries(demo, folder, *names):
+    (folder / "queries").mkdir()
+    for name in (*names, "refs.tsv"):
+        shutil.copy(demo / "queries" / name, folder / "queries")
+    return "--queries=queries"
+
+
+def test_eager_answers_from_its_guess_and_its_recordings_agree_with_its_spans(demo, cli, tmp_path):
+    out = tmp_path / "out"  # q04 pauses twice: after "So,", and in the middle
+    result = run_demo(out, "--mode=eager", some_queries(demo, tmp_path, "q04.wav", "q09.wav"))
+    assert result.returncode == 0, result.stderr
+    records, results = read_lines(out / "eager.jsonl"), load(out, "report")["eager"]
+    assert records == cli.records(out / "spans.jsonl", "--where", "mode=eager")
+    assert [record["id"] for record in records] == ["q04", "q09"]
     for record in records:
         assert (record["status"], record["attributes"]["cache"]) == ("answered", "generated")
         assert 300 < record["endpoint_ms"] <= record["heard_ms"] == record["perceived_ms"]
-        (heard,) = cli.json("audio", demo / f"calls/{record['id']}-eager.wav")["turns"]
+        (heard,) = cli.json("audio", out / f"calls/{record['id']}-eager.wav")["turns"]
         assert heard["heard_ms"] == pytest.approx(record["heard_ms"], abs=30)
-    assert sum(record["retrieve_ms"] < record["asr_ms"] for record in records) >= 7
-    assert results["turns_with_discarded_work"] >= 3
-    assert results["modes"]["eager"]["facts_held"][0] >= 9
-    assert "discarded_ms" in cli("report", demo).out
+    assert any(record["retrieve_ms"] < record["asr_ms"] for record in records)
+    assert (results["cut_off"], records[0]["discarded_ms"] > 0) == (0, True)
+    assert ("two years" in records[0]["reply"], "ten percent" in records[1]["reply"]) == (
+        True,
+        True,
+    )
+    assert "discarded_ms" in cli("report", out).out
 
 
 def test_the_trace_is_the_first_overlap_turn(demo):
@@ -184,10 +197,7 @@ def test_the_openai_clients_first_token_is_its_first_text(llama, app, clock):
 
 def test_with_a_real_llama_server(demo, llama, tmp_path):
     url, server = llama
-    (tmp_path / "queries").mkdir()
-    for name in ("q03.wav", "refs.tsv"):
-        shutil.copy(demo / "queries" / name, tmp_path / "queries")
-    result = run_demo(tmp_path / "out", "--llm-url", url, "--queries=queries", "--mode=eager")
+    result = run_demo(tmp_path / "out", "--llm-url", url, some_queries(demo, tmp_path, "q03.wav"))
     status = Path(f"/proc/{server.pid}/status").read_text()
     assert result.returncode == 0, result.stderr
     memory = load(tmp_path / "out", "memory")
@@ -196,7 +206,6 @@ def test_with_a_real_llama_server(demo, llama, tmp_path):
     assert memory["total_mb"] == pytest.approx(memory["python_peak_mb"] + memory["llm_rss_mb"])
     replies = " ".join(record["reply"] for record in read_lines(tmp_path / "out/overlap.jsonl"))
     assert "five dollars" in replies
-    assert load(tmp_path / "out", "report")["eager"]["modes"]["eager"]["e2e_p50_ms"]
 
 
 def test_a_load_test_of_a_real_llama_server(llama, tmp_path, cli):

@@ -93,6 +93,12 @@ def answer(turn):
     assert "the load generator is itself a limit" in found["warnings"][0]
 
 
+def test_a_budget_that_cannot_be_judged_is_refused_before_the_run(tmp_path):
+    (tmp_path / "bot.py").write_text("def answer(turn): turn.mark('text_shown')")
+    code, err = load(tmp_path, "--function=bot:answer", "--budget=sub-second")
+    assert (code, "never measured" in err, "running" in err) == (2, True, False)
+
+
 def test_what_cannot_be_run_is_refused(tmp_path, cli):
     command = ("load", "--out", tmp_path, "--chat", f"http://127.0.0.1:{free_port()}")
     assert "cannot connect" in cli.error(*command)

@@ -16,7 +16,7 @@ import soxr
 from support.calls import RATE, Call
 from support.programs import require
 
-pytestmark = pytest.mark.models
+pytestmark = [pytest.mark.models, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -183,7 +183,8 @@ def test_a_later_format_is_refused(cli, tmp_path):
 
 
 def test_retention_removes_old_spans_from_the_files_and_the_report(app, clock, cli, tmp_path):
-    with serving(tmp_path, "--retention", "3s") as server:
+    with serving(tmp_path, "--retention", "6s") as server:
+        assert server.metrics()  # the indexer is up
         plain_turn(clock, "old")
         plain_turn(clock, "split")
         *early, last = app.spans

@@ -19,11 +19,12 @@ from otelvoice._demo.cast import Cast
 from otelvoice._demo.harness import Harness
 from otelvoice._demo.run import Say
 from otelvoice._demo.services import Services, running_services
+from otelvoice._model.record import STAGES
 
 _DELAY_S = 2.0
 _HEADROOM = 1.5  # of the budget, over the slower of two trial turns
 _TURNS_A_CALL = 2
-_ALERT_PATIENCE_S = 20
+_ALERT_PATIENCE_S = 30
 
 
 class _SlowedKnowledge:
@@ -86,7 +87,9 @@ def _alert(services: Services) -> str:
     deadline = time.monotonic() + _ALERT_PATIENCE_S
     while time.monotonic() < deadline:
         for alert in _get(f"{services.prometheus}/api/v1/alerts").json()["data"]["alerts"]:
-            if alert["state"] == "firing" and "stage" in (about := alert["annotations"]):
+            about = alert["annotations"]
+            # It may fire a moment before the stage's rise has been worked out.
+            if alert["state"] == "firing" and about.get("stage") in STAGES:
                 return f"{about['summary']}. The stage that rose most: {about['stage']}."
         time.sleep(0.5)
     is_down = services.collector_process.poll() is not None

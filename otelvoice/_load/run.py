@@ -11,8 +11,11 @@ from otelvoice._load.targets import Target
 from otelvoice._load.usage import UsageMeter
 from otelvoice._model.errors import UserError
 from otelvoice.analysis._budget import Budget
+from otelvoice.analysis._frame import Frame
+from otelvoice.analysis._readers.records import parse_record
 from otelvoice.analysis._table import counted
 from otelvoice.analysis._traces import read_exported
+from otelvoice.analysis._verdict import judge
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ def run_load(target: Target, plan: Plan, out: Path, say: Callable[[str], None]) 
     (warm_up,) = run_level(target, [(0, 0)], 0, plan.timeout_s)
     if warm_up.error or warm_up.timed_out:
         raise UserError(f"a first turn, with no load, failed: {warm_up.error or 'it timed out'}")
+    if plan.budget:  # a limit on what this target never measures is better refused now
+        judge(Frame.of([parse_record(warm_up.turn.record())]), plan.budget)
     otelvoice.configure(out)
     runs = []
     try:

@@ -14,14 +14,14 @@ groups:
       - record: voice:budget_allowed:share
         expr: max by (limit, at) (voice_budget_allowed_ratio)
 
-      # Each stage's mean over the last minute, less its mean over the last hour.
+      # Each stage's mean over the last minute, less its mean over the hour up to 30 s ago.
       - record: voice:stage_duration:rise_seconds
         expr: |
           (
               sum by (service, stage) (rate(voice_stage_duration_seconds_sum[1m]))
             / sum by (service, stage) (rate(voice_stage_duration_seconds_count[1m]))
-            - sum by (service, stage) (rate(voice_stage_duration_seconds_sum[1h]))
-            / sum by (service, stage) (rate(voice_stage_duration_seconds_count[1h]))
+            - sum by (service, stage) (rate(voice_stage_duration_seconds_sum[1h] offset 30s))
+            / sum by (service, stage) (rate(voice_stage_duration_seconds_count[1h] offset 30s))
           ) > 0.02
 
       # The caps matter for a limit at p50, which cannot burn at more than twice its rate.
