@@ -68,10 +68,10 @@ class Store:
 
     def tend(self) -> None:
         """Call this every second or so."""
-        for appender in self._appenders:
-            is_limited = self._settings.retention_s or self._settings.max_bytes
+        if self._settings.retention_s or self._settings.max_bytes:
             longest = min((self._settings.retention_s or float("inf")) / 10, _LONGEST_FILE_S)
-            appender.roll_if_older(longest if is_limited else float("inf"))
+            for appender in self._appenders:
+                appender.roll_if_older(longest)
         if not self._indexer.is_alive():
             with self._pipe_lock:
                 self._start_indexer()
