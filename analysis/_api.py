@@ -10,8 +10,8 @@ from typing import Any, Literal, TypedDict
 import msgspec
 from typing_extensions import Unpack
 
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.errors import UserError
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.errors import UserError
 from otelvoice.analysis import _compare, _select
 from otelvoice.analysis._budget import load_budget
 from otelvoice.analysis._flat import columns_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import METRICS
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._toml import load_toml, suggest
 
 # Without these, an app could meet any budget by not answering its slowest callers.

@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from otelvoice._model.encoding import printable
+from otelvoice._support.encoding import printable
 from otelvoice.analysis._report import Report
 from otelvoice.analysis._table import text_of
 from otelvoice.analysis._terminal import BUDGET_HEADER, budget_outcome, budget_rows, turn_counts

@@ -1,4 +1,4 @@
-"""Whether B is faster or slower than A. docs/compare.md gives the method."""
+"""Whether B is faster or slower than A. docs/guides/compare.md gives the method."""
 
 import math
 from collections import defaultdict
@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import STAGES
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._labels import label
 from otelvoice.analysis._report import REPORT_FORMAT

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import Any, TextIO
 
-from otelvoice._model.encoding import encode_json
 from otelvoice._model.record import Record
+from otelvoice._support.encoding import encode_json
 from otelvoice.analysis._readers.csv_records import FORMULA_STARTS, TIME_COLUMN
 
 

@@ -10,10 +10,10 @@ from struct import Struct
 import numpy as np
 from numpy.typing import NDArray
 
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
 from otelvoice._model.turn import TurnFacts, tidy_ms
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._labels import FIELDS, field_named, label, listed
 from otelvoice.analysis._measures import AGREEMENT_MS, Disagreements, Groups
 from otelvoice.analysis._statistics import Sample

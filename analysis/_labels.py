@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
+from otelvoice._support.errors import UserError
 
 FIELDS = ("id", "conversation_id", "status", "trace_id", "span_id")
 _ALIASES = {"conversation": "conversation_id", "service.name": "service"}

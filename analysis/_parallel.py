@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._readers.source import Share
 from otelvoice.analysis._shelf import Shelf
 from otelvoice.analysis._traces import bytes_in

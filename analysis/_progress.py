@@ -3,7 +3,7 @@
 import sys
 import time
 
-from otelvoice._model.encoding import printable
+from otelvoice._support.encoding import printable
 
 _FIRST_AFTER_S, _THEN_EVERY_S = 0.5, 0.1
 _WIDTH, _LONGEST_TITLE = 24, 36

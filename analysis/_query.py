@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from otelvoice._assembly.dialect import Dialect
-from otelvoice._model.errors import UserError
 from otelvoice._model.span import Span
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._measures import Measures
 from otelvoice.analysis._parallel import other_shares, processes_for

@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 
 import numpy as np
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._flat import utc_text
 from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._labels import listed, parse_conditions

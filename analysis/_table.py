@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TextIO
 
-from otelvoice._model.encoding import printable
+from otelvoice._support.encoding import printable
 
 Tone = Literal["bold", "dim", "good", "bad", "warn", "accent"]
 _CODES = {"bold": "1", "dim": "2", "good": "32", "bad": "1;31", "warn": "33", "accent": "36"}

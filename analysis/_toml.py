@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._readers.source import decode_text
 
 if sys.version_info >= (3, 11):

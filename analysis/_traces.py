@@ -11,9 +11,9 @@ from pathlib import Path
 from otelvoice._assembly.archive import Archive
 from otelvoice._assembly.dialect import Dialect
 from otelvoice._model.build import build_record
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._frame import Turn
 from otelvoice.analysis._progress import Progress
 from otelvoice.analysis._readers.formats import read

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import METRICS, STATUSES
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._budget import Budget, Limit
 from otelvoice.analysis._measures import Measures
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._budget import Budget
 from otelvoice.analysis._frame import Frame, Turn
 from otelvoice.analysis._replay import KIND_OF_STAGE, Changes, can_replay, predict, predict_wait

@@ -15,9 +15,9 @@ import atheris
 with atheris.instrument_imports(include=["otelvoice"]):
     import otelvoice._cli.analyse  # noqa: F401 - `main` would load it later, uninstrumented
     from otelvoice._cli.main import main
-    from otelvoice._model.errors import UserError
     from otelvoice._server import otlp
     from otelvoice._server.log import Encoding
+    from otelvoice._support.errors import UserError
     from otelvoice.analysis._audio.references import References
 
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans

@@ -14,9 +14,9 @@ from typing import ClassVar, Literal
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from otelvoice._model.losses import count_dropped, warn_once
-from otelvoice._model.pacing import give_way
-from otelvoice._model.process import on_fork
+from otelvoice._support.losses import count_dropped, warn_once
+from otelvoice._support.pacing import give_way
+from otelvoice._support.process import on_fork
 from otelvoice.exporters._files import ROTATE_BYTES, append_lines
 
 DEFAULT_FOLDER = "otelvoice-run"
@@ -27,7 +27,7 @@ Urgency = Literal["due", "flush", "final"]
 DELAYS: dict[Urgency, dict[str, float]] = {  # as `LiveRecords.take` has them
     "due": {},
     "flush": {"settle_s": 0},
-    "final": {"settle_s": 0, "patience_s": 0},
+    "final": {"settle_s": 0, "late_span_timeout_s": 0},
 }
 
 

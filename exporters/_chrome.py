@@ -5,7 +5,7 @@ from itertools import islice
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.assembler import Assembler
-from otelvoice._model.pacing import paced
+from otelvoice._support.pacing import paced
 from otelvoice.exporters._base import FileExporter, Urgency
 from otelvoice.exporters._files import Snapshot
 from otelvoice.exporters._perfetto.details import Details

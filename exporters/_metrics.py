@@ -8,8 +8,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import MAX_WAITING, LiveRecords
 from otelvoice._model.metrics import Audiences, Counted, Instrument, observations
-from otelvoice._model.pacing import paced
-from otelvoice._model.version import VERSION
+from otelvoice._support.pacing import paced
+from otelvoice._support.version import VERSION
 from otelvoice.exporters._base import DELAYS, CatchingUpExporter, Urgency
 from otelvoice.exporters._sdk import from_sdk
 

@@ -8,8 +8,8 @@ from typing import Any
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, SpanContext, StatusCode
 
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.pacing import paced
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.pacing import paced
 from otelvoice.exporters._base import LinesExporter, Urgency
 from otelvoice.exporters._sdk import plain
 

@@ -1,8 +1,8 @@
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import LiveRecords
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.pacing import paced
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.pacing import paced
 from otelvoice.exporters._base import DELAYS, LinesExporter, Urgency
 from otelvoice.exporters._sdk import from_sdk
 

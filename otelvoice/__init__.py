@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from otelvoice import _checkout  # noqa: F401
-from otelvoice._model.version import VERSION as __version__
+from otelvoice._support.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from otelvoice._public import (

@@ -2,7 +2,7 @@
 
 from otelvoice._configure.session import configure, shutdown
 from otelvoice._instrument.frameworks import instrument
-from otelvoice._model.losses import dropped
+from otelvoice._support.losses import dropped
 from otelvoice._tracing.stage import Stage
 from otelvoice._tracing.turn import Turn, start_turn
 from otelvoice._tracing.turn import start_turn as turn

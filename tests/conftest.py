@@ -8,9 +8,9 @@ from hypothesis import settings
 from opentelemetry import trace
 from playwright.sync_api import sync_playwright
 
-from otelvoice._model import losses
+from otelvoice._support import faults, losses
 from otelvoice._tracing import clock as clock_module
-from otelvoice._tracing import guard, runtime
+from otelvoice._tracing import runtime
 
 from support.app import App, FakeClock
 from support.cli import Cli
@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 def isolated(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("OTEL_", "OTELVOICE_"))]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(guard, "raise_faults", True)
+    monkeypatch.setattr(faults, "raise_faults", True)
     losses._dropped.clear()
     losses._warned.clear()
     yield

@@ -12,7 +12,7 @@ from otelvoice._agent.text import speakable_chunks, strip_fillers
 from otelvoice._clients import openai_api, sse
 from otelvoice._clients.openai_api import RemoteModel
 from otelvoice._demo.harness import play
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 from support.app import FakeClock
 from support.programs import free_port, http_server

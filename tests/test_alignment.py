@@ -5,8 +5,8 @@ import pytest
 import soundfile
 
 import otelvoice
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._audio.alignment import align
 from otelvoice.analysis._audio.call import Call as HeardCall
 from otelvoice.analysis._audio.exchanges import Conversation, Exchange

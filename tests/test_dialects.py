@@ -112,7 +112,7 @@ def test_live_each_turn_is_written_once_as_the_call_goes_on(call, most_facts, mo
         written += [record for record, _ in live.take(settle_s=0.6)]
         live.add(span)
     assert len(written) >= 6
-    written += [record for record, _ in live.take(settle_s=0, patience_s=0)]
+    written += [record for record, _ in live.take(settle_s=0, late_span_timeout_s=0)]
     assert sorted((r.to_dict() for r in written), key=lambda r: r["start_unix_ms"]) == assemble(
         SPANS[call]
     )

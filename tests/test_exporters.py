@@ -107,7 +107,7 @@ def test_a_span_that_comes_after_its_turn_is_forgotten_is_counted(app, clock, mo
         records.add(from_sdk(span))
     assert len(records.take(settle_s=0)) == 5
     records.add(from_sdk(app.spans[0]))
-    assert records.take(settle_s=0, patience_s=0) == []
+    assert records.take(settle_s=0, late_span_timeout_s=0) == []
     assert otelvoice.dropped() == {"spans too late for their record": 1}
 
 

@@ -12,7 +12,8 @@ from opentelemetry import propagate, trace
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import otelvoice
-from otelvoice._tracing import guard, runtime
+from otelvoice._support import faults
+from otelvoice._tracing import runtime
 
 from support.app import plain_turn, records_of, work
 
@@ -123,7 +124,7 @@ def test_too_many_labels_and_marks_cost_no_figure(app, clock):
 
 
 def test_a_broken_sampler_does_not_reach_the_app(app, clock, monkeypatch, caplog):
-    monkeypatch.setattr(guard, "raise_faults", False)
+    monkeypatch.setattr(faults, "raise_faults", False)
     app.provider.sampler = object()
     assert plain_turn(clock).record()["heard_ms"] == 1200
     assert (otelvoice.dropped(), len(caplog.records)) == ({"calls": 2}, 1)

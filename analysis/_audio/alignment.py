@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._audio.call import Call
 from otelvoice.analysis._frame import Turn
 

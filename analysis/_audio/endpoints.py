@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from silero_vad import get_speech_timestamps, load_silero_vad
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._audio.recording import Channel
 from otelvoice.audio._silero import RATE
 

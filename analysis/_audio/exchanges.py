@@ -1,9 +1,9 @@
-"""From where each side spoke to turns and barge-ins. docs/recordings.md gives the rules."""
+"""From where each side spoke to turns and barge-ins. docs/guides/recordings.md gives the rules."""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from otelvoice._model.turn import PATIENCE
+from otelvoice._model.turn import NO_REPLY_AFTER_NS
 from otelvoice.audio._segments import Segment
 
 _USER_PAUSE_S = 0.5  # inside one breath of speech
@@ -11,7 +11,7 @@ _AGENT_PAUSE_S = 0.7  # between its sentences: it has not stopped
 _BRIEF_S, _LONGEST_WORDLESS_S = 0.9, 1.0
 _STOPS_WITHIN_S, _CUT_OFF_WITHIN_S = 1.0, 3.0  # of the end of what the user said
 _TALKS_ON_S = 0.5
-_PATIENCE_S = PATIENCE / 1e9
+_PATIENCE_S = NO_REPLY_AFTER_NS / 1e9
 _EDGE_S = 0.05
 
 

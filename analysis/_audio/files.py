@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.audio._endpointer import HIGHEST_RATE, LOWEST_RATE
 from otelvoice.audio._silero import RATE, Floats
 

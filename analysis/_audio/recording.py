@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._audio.echo import Echo, find_echo
 from otelvoice.analysis._audio.files import AudioFile
 from otelvoice.analysis._progress import Progress

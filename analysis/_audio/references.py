@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._readers.recordings import AUDIO_SUFFIXES
 from otelvoice.analysis._readers.source import decode_text
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._audio.call import read_call
 from otelvoice.analysis._audio.exchanges import follow
 from otelvoice.analysis._audio.recording import Channel, Side, listen

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from otelvoice._model.errors import UserError
-from otelvoice._model.extras import needs_extra
+from otelvoice._support.errors import UserError
+from otelvoice._support.extras import needs_extra
 
 _OPTIONS = {"table": "otel_traces", "database": "", "secure": "false", "fetch_turns": "20000"}
 _FORM = "clickhouse://USER@HOST:8123/DATABASE or clickhouse+chdb:///FOLDER"

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from otelvoice._model import names
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import METRICS, STAGES, STATUSES
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._clickhouse import sql
 from otelvoice.analysis._clickhouse.connection import Connection
 from otelvoice.analysis._clickhouse.staging import STAGED, stage_final_turns, stage_other_turns

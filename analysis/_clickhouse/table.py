@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from otelvoice._model import names
-from otelvoice._model.errors import UserError
 from otelvoice._model.span import Event, Span
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._clickhouse import sql
 from otelvoice.analysis._clickhouse.connection import Connection
 from otelvoice.analysis._labels import field_named, parse_conditions

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from otelvoice._model.encoding import encode_json
 from otelvoice._model.turn import NS_PER_MS
+from otelvoice._support.encoding import encode_json
 from otelvoice.analysis._frame import Floats, Frame, Turn
 from otelvoice.analysis._insights import largest_part
 from otelvoice.exporters._perfetto.details import Details

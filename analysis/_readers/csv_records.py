@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import STAGES, Record
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._readers.records import is_record, parse_record
 from otelvoice.analysis._readers.source import MAX_DOCUMENT_BYTES, Source, decode_text
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._readers import otlp_json
 from otelvoice.analysis._readers.console import console_spans, is_console
 from otelvoice.analysis._readers.csv_records import find_header, read_csv

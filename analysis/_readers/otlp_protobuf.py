@@ -4,8 +4,8 @@ import base64
 from collections.abc import Iterator
 from typing import IO, Any
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.span import Event, Span
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._readers.source import HEAD_BYTES, MAX_DOCUMENT_BYTES, Share, Source
 
 _FIELD_1 = 0x0A  # `resource_spans`; as text, a line feed

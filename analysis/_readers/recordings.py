@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from otelvoice._model.errors import UserError
-from otelvoice._model.extras import needs_extra
 from otelvoice._model.record import Record
+from otelvoice._support.errors import UserError
+from otelvoice._support.extras import needs_extra
 from otelvoice.analysis._readers.source import UnknownFormat
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3")

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import (
     DURATION_FIELDS,
     LONGEST_WAIT_MS,
@@ -18,6 +17,7 @@ from otelvoice._model.record import (
     Record,
 )
 from otelvoice._model.stages import split_wait
+from otelvoice._support.errors import UserError
 
 _FIELDS = frozenset(Record.__struct_fields__)
 _MEASURES = frozenset((*DURATION_FIELDS, "at", "stages"))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 MAX_DOCUMENT_BYTES = 512 * 2**20  # one line, or one JSON document: each is held in memory
 MAX_EXPANSION = 400  # of gzip, past the first 64 MiB; real traces expand 10 to 40 times

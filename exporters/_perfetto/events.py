@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.pacing import paced
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.pacing import paced
 from otelvoice.exporters._perfetto.slices import TRACK_NAMES, Arrow, Drawing, Slice, Track
 
 Json = dict[str, Any]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 
 def cache_folder() -> Path:

@@ -17,7 +17,7 @@ from tokenizers.decoders import DecodeStream
 
 from otelvoice._agent.downloads import cache_folder, fetch
 from otelvoice._agent.parts import Messages
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")

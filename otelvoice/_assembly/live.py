@@ -6,15 +6,15 @@ from collections.abc import Callable, Hashable
 
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._model.build import build_record
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.losses import count_dropped
-from otelvoice._model.pacing import paced
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.losses import count_dropped
+from otelvoice._support.pacing import paced
 
 SETTLE_S = 2.0  # playback marks often follow a turn's end
-PATIENCE_S = 300.0  # for spans known to exist
+LATE_SPAN_TIMEOUT_S = 300.0  # for spans known to exist
 MAX_WAITING = 10_000
 MAX_WRITTEN = 2_000  # so many written turns can still be revised
 
@@ -43,12 +43,12 @@ class LiveRecords:
             self._changed[key] = self._clock()
 
     def take(
-        self, *, settle_s: float = SETTLE_S, patience_s: float = PATIENCE_S
+        self, *, settle_s: float = SETTLE_S, late_span_timeout_s: float = LATE_SPAN_TIMEOUT_S
     ) -> list[tuple[Record, TurnFacts]]:
         """The records that are due, and that differ from what was last taken for their turn."""
         records = []
         now = self._clock()
-        for queue, delay in ((self._changed, settle_s), (self._in_progress, patience_s)):
+        for queue, delay in ((self._changed, settle_s), (self._in_progress, late_span_timeout_s)):
             while queue and (len(queue) > MAX_WAITING or next(iter(queue.values())) + delay <= now):
                 key, changed_at = queue.popitem(last=False)
                 turns = self._assembler.groups[key].turns()

@@ -1,4 +1,4 @@
-"""LiveKit Agents' own spans, 1.6 to 1.8. docs/livekit.md says where each instant comes from."""
+"""Reads the spans of LiveKit Agents. docs/start/livekit.md has the rules."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field

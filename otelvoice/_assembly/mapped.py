@@ -1,4 +1,4 @@
-"""The dialect that a user's `--map` file describes. docs/mapping.md gives its format."""
+"""The dialect that a user's `--map` file describes. docs/guides/mapping.md gives its format."""
 
 from bisect import bisect_right
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The dialect of otelvoice's own tracing API. docs/spans.md describes these spans."""
+"""The dialect of otelvoice's own tracing API. docs/reference/spans.md describes these spans."""
 
 from collections.abc import Hashable
 from typing import Any, get_args

@@ -1,4 +1,4 @@
-"""Pipecat's own spans. docs/pipecat.md says where each instant comes from."""
+"""Pipecat's own spans. docs/start/pipecat.md says where each instant comes from."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -9,7 +9,7 @@ from otelvoice._assembly.framework import Call, Fact, Framework, add_work, label
 from otelvoice._assembly.values import as_duration, as_flag, as_string
 from otelvoice._model import names
 from otelvoice._model.span import Span
-from otelvoice._model.turn import NS_PER_MS, PATIENCE, TurnFacts, Untimed, to_ms
+from otelvoice._model.turn import NO_REPLY_AFTER_NS, NS_PER_MS, TurnFacts, Untimed, to_ms
 
 # Other apps use these span names too, so each is known by an attribute that Pipecat always sets.
 _SIGNATURES = {
@@ -121,7 +121,7 @@ def _continues(exchange: _Exchange, fact: Fact, call: Call) -> bool:
         # A slow tool outlasts its turn span, and what follows it is filed under the call.
         llms = exchange.of("llm")
         return fact.parent == call.root_id and bool(llms) and "text" not in llms[-1].values
-    if not exchange.heard or fact.start - exchange.heard[-1].end >= PATIENCE:
+    if not exchange.heard or fact.start - exchange.heard[-1].end >= NO_REPLY_AFTER_NS:
         return False
     is_straggler = _is_instant(fact) and not _is_instant(exchange.heard[0])
     return not exchange.responses or (is_straggler and fact.parent == exchange.turn_id)
@@ -239,7 +239,7 @@ def _fill_without_speech_end(
         if span and latency <= span.end - exchange.start:
             turn.untimed = Untimed("answered", to_ms(latency))
     elif has_vad and span:
-        went_on = gave_up is not None and gave_up - exchange.heard[-1].end < PATIENCE
+        went_on = gave_up is not None and gave_up - exchange.heard[-1].end < NO_REPLY_AFTER_NS
         turn.untimed = Untimed("superseded" if went_on else "no_reply")
 
 

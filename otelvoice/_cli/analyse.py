@@ -6,8 +6,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from otelvoice._cli.output import say, show, write_file
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.errors import UserError
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.errors import UserError
 from otelvoice.analysis import _compare
 from otelvoice.analysis._budget import Budget, load_budget
 from otelvoice.analysis._flat import write_csv

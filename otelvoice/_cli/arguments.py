@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
-from otelvoice._model.errors import UserError
-from otelvoice._model.version import VERSION
+from otelvoice._support.errors import UserError
+from otelvoice._support.version import VERSION
 
 _TRACES = "files and folders of spans, turn records or recordings; - for standard input"
 _BUDGET = "a TOML budget, or the preset sub-second or call-centre"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from otelvoice._cli.analyse import query_of
 from otelvoice._cli.output import as_json, say, show, write_file
-from otelvoice._model.errors import UserError
-from otelvoice._model.extras import needs_extra
+from otelvoice._support.errors import UserError
+from otelvoice._support.extras import needs_extra
 from otelvoice.analysis._readers.recordings import AUDIO_SUFFIXES
 from otelvoice.exporters._perfetto.details import Details
 

@@ -2,8 +2,8 @@ import sys
 from argparse import Namespace
 
 from otelvoice._cli.output import as_json, make_folder, require_spans, say, write_file
-from otelvoice._model.errors import UserError
-from otelvoice._model.extras import needs_extra
+from otelvoice._support.errors import UserError
+from otelvoice._support.extras import needs_extra
 from otelvoice.analysis._table import Style
 
 _FEWEST_TURNS = 8  # the alert wants three slow ones

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
 from otelvoice._cli.output import as_json, make_folder, require_spans, say, show, write_file
-from otelvoice._model.errors import UserError
-from otelvoice._model.extras import needs_extra
+from otelvoice._support.errors import UserError
+from otelvoice._support.extras import needs_extra
 from otelvoice.analysis._budget import load_budget
 
 with needs_extra("load"):

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from otelvoice._cli.arguments import parser
 from otelvoice._cli.output import say
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

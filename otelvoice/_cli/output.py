@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from otelvoice._model.encoding import encode_json, printable
-from otelvoice._model.errors import UserError
+from otelvoice._support.encoding import encode_json, printable
+from otelvoice._support.errors import UserError
 
 if TYPE_CHECKING:
     from otelvoice.analysis._table import Style

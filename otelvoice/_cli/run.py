@@ -12,7 +12,7 @@ from pathlib import Path
 from otelvoice._cli.output import make_folder, say
 from otelvoice._configure.session import RUN_FOLDER_VARIABLE
 from otelvoice._instrument.frameworks import child_environment
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._report import build_report
 from otelvoice.analysis._table import Style

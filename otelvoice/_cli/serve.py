@@ -4,9 +4,9 @@ from argparse import Namespace
 from ipaddress import ip_address
 
 from otelvoice._cli.output import say
-from otelvoice._model.errors import UserError
-from otelvoice._model.extras import needs_extra
 from otelvoice._server.settings import Settings
+from otelvoice._support.errors import UserError
+from otelvoice._support.extras import needs_extra
 from otelvoice.analysis._budget import load_budget
 from otelvoice.analysis._select import seconds_in
 

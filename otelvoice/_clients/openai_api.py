@@ -12,7 +12,7 @@ import requests
 import urllib3
 
 from otelvoice._clients import sse
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 CONNECT_TIMEOUT_S = 5.0
 READ_TIMEOUT_S = 60.0

@@ -17,8 +17,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from otelvoice._configure.quick_span import QuickSpan, QuickTracer
 from otelvoice._model import names
-from otelvoice._model.process import on_fork
-from otelvoice._model.version import VERSION
+from otelvoice._support.process import on_fork
+from otelvoice._support.version import VERSION
 
 _WRAPPER_DEPTH = 4
 _SCOPE = InstrumentationScope("otelvoice", VERSION)

@@ -19,8 +19,8 @@ from otelvoice._configure.provider import StandIn, app_has_twin, ensure_provider
 from otelvoice._configure.quick_span import QuickSpan, QuickTracer
 from otelvoice._configure.sigterm import handle_sigterm
 from otelvoice._configure.worker import Worker
-from otelvoice._model.losses import dropped, warn_once
-from otelvoice._model.process import on_exit, on_fork
+from otelvoice._support.losses import dropped, warn_once
+from otelvoice._support.process import on_exit, on_fork
 from otelvoice._tracing import runtime
 from otelvoice.exporters import ChromeTraceExporter, OTLPJsonLinesExporter, TurnRecordExporter
 from otelvoice.exporters._metrics import MetricsExporter

@@ -11,8 +11,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otelvoice._configure.quick_span import QuickSpan
-from otelvoice._model.losses import count_dropped, warn_once
-from otelvoice._model.pacing import give_way
+from otelvoice._support.losses import count_dropped, warn_once
+from otelvoice._support.pacing import give_way
 
 MAX_QUEUED = 65_536
 _BATCH = 512

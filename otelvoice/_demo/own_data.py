@@ -8,7 +8,7 @@ import soundfile
 
 from otelvoice._agent.parts import RATE
 from otelvoice._demo.queries import TAIL_S, Query
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._audio.files import AudioFile
 from otelvoice.analysis._audio.recording import Channel, listen
 from otelvoice.analysis._audio.references import References

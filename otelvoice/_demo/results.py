@@ -8,8 +8,8 @@ from typing import Any
 
 from otelvoice._demo.eager_results import EagerResults
 from otelvoice._demo.harness import GAP_S
-from otelvoice._model.encoding import encode_json
 from otelvoice._model.record import Record
+from otelvoice._support.encoding import encode_json
 from otelvoice.analysis._audio.endpoints import Endpoint, Endpoints
 from otelvoice.analysis._frame import Frame, Turn
 from otelvoice.analysis._timeline import timeline

@@ -15,7 +15,7 @@ from otelvoice._demo.memory import measure_memory
 from otelvoice._demo.queries import Query
 from otelvoice._demo.results import write_results
 from otelvoice._demo.summary import render_summary
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._frame import Turn
 from otelvoice.analysis._table import Style, milliseconds
 from otelvoice.analysis._traces import read_exported

@@ -14,8 +14,8 @@ from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
-from otelvoice._model.errors import UserError
-from otelvoice._model.extras import needs_extra
+from otelvoice._support.errors import UserError
+from otelvoice._support.extras import needs_extra
 
 _STARTUP_S, _SHUTDOWN_S = 60, 8
 _HOST = "127.0.0.1"

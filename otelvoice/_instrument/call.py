@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from opentelemetry import context
 from opentelemetry.context import Context
 
-from otelvoice._model.turn import NS_PER_MS, PATIENCE, SHORTEST_RETRIEVAL
+from otelvoice._model.turn import NO_REPLY_AFTER_NS, NS_PER_MS, SHORTEST_RETRIEVAL
 from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.stage import Stage
 from otelvoice._tracing.turn import Turn
@@ -88,7 +88,7 @@ class CallTracer:
         self._listening, self._answering, exchange.decided = None, exchange, True
         speech_end, now = self._speech_end, self.clock.time
         # One speech end serves twice only when a late transcript reopens the same utterance.
-        if speech_end is not None and speech_end < self._last_endpoint < now - PATIENCE:
+        if speech_end is not None and speech_end < self._last_endpoint < now - NO_REPLY_AFTER_NS:
             speech_end = None
         exchange.turn.endpoint(None if speech_end is None else (now - speech_end) / NS_PER_MS)
         self._last_endpoint, self._speech_start = now, None

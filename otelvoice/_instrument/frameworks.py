@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from otelvoice._configure import session
 from otelvoice._instrument.imports import when_imported
-from otelvoice._model.losses import warn_once
+from otelvoice._support.losses import warn_once
 from otelvoice._tracing import runtime
 
 _BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")

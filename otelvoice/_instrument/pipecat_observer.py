@@ -16,8 +16,8 @@ from pipecat.services.tts_service import TTSService
 from pipecat.transports.base_output import BaseOutputTransport
 
 from otelvoice._instrument.call import CallTracer
+from otelvoice._support.faults import never_raises
 from otelvoice._tracing.clock import Clock
-from otelvoice._tracing.guard import never_raises
 
 
 def patch(worker_module: ModuleType) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import otelvoice
 from otelvoice._load.targets import Target
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 MOST_IN_FLIGHT = 4_000  # each is a thread
 

@@ -9,7 +9,7 @@ from otelvoice._load.driver import Attempt, run_level, schedule
 from otelvoice._load.results import LoadTest, conclude, measure_level
 from otelvoice._load.targets import Target
 from otelvoice._load.usage import UsageMeter
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._budget import Budget
 from otelvoice.analysis._frame import Frame
 from otelvoice.analysis._readers.records import parse_record

@@ -15,7 +15,7 @@ from typing import Any
 
 from otelvoice import Turn
 from otelvoice._clients.openai_api import RemoteModel
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 QUESTIONS = (
     "What time do you open on Saturday?",

@@ -7,7 +7,7 @@ from otelvoice._model.answer import Answer, find_answer
 from otelvoice._model.path import critical_path
 from otelvoice._model.record import LONGEST_WAIT_MS, SINCE_ENDPOINT, Record, Status
 from otelvoice._model.stages import split_wait
-from otelvoice._model.turn import NS_PER_MS, PATIENCE, TurnFacts, Work, to_ms
+from otelvoice._model.turn import NO_REPLY_AFTER_NS, NS_PER_MS, TurnFacts, Work, to_ms
 
 _LONGEST_SILENCE = 60_000 * NS_PER_MS  # past this, the speech end is an earlier turn's
 _CALLBACK_SKEW = 100 * NS_PER_MS  # two callbacks may report one moment in either order
@@ -87,7 +87,7 @@ def _status(turn: TurnFacts, answer: Answer) -> Status:
         failed = _wait_end(answer) is None and any(
             work.outcome == "error" and (work.end or 0) <= gave_up for work in answer.work
         )
-        return "no_reply" if failed or gave_up - speech_end >= PATIENCE else "superseded"
+        return "no_reply" if failed or gave_up - speech_end >= NO_REPLY_AFTER_NS else "superseded"
     return (
         "no_reply" if _wait_end(answer) is None and "text_shown" not in answer.times else "answered"
     )

@@ -1,4 +1,4 @@
-"""The metrics of a turn, for the app and the server alike. docs/metrics.md describes them."""
+"""A turn's metrics, for the app and the server alike. See docs/production/metrics.md."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The turn record. docs/records.md defines each field."""
+"""The turn record. docs/reference/records.md defines each field."""
 
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, get_args

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 NS_PER_MS = 1_000_000
-PATIENCE = 2_000 * NS_PER_MS  # a user who speaks again sooner had not finished
+NO_REPLY_AFTER_NS = 2_000 * NS_PER_MS  # a user who speaks again sooner had not finished
 SHORTEST_RETRIEVAL = 10 * NS_PER_MS  # less, between the endpoint and the LLM, is a bare handover
 _EXACT = 2**52  # below this, a float can tell nanoseconds apart
 

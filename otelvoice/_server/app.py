@@ -13,8 +13,6 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.errors import UserError
 from otelvoice._server.dashboard import dashboard
 from otelvoice._server.guard import Guard
 from otelvoice._server.otlp import Refused
@@ -22,6 +20,8 @@ from otelvoice._server.parameters import keys_in, selection_in
 from otelvoice._server.receiver import RETRY_AFTER, Receiver
 from otelvoice._server.settings import Settings
 from otelvoice._server.store import Store
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._frame import Frame, Turn
 from otelvoice.analysis._html.data import turn_row
 from otelvoice.analysis._report import build_report

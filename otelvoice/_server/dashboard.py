@@ -6,10 +6,10 @@ from html import escape
 import numpy as np
 from starlette.datastructures import QueryParams
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.record import STAGES
 from otelvoice._server.parameters import keys_in, selection_in
 from otelvoice._server.store import Store
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._budget import Budget
 from otelvoice.analysis._flat import utc_text
 from otelvoice.analysis._frame import Frame

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from otelvoice._model.errors import UserError
 from otelvoice._model.span import Span
 from otelvoice._server.log import Encoding, Log
 from otelvoice._server.otlp import spans_in
+from otelvoice._support.errors import UserError
 
 STORE_FORMAT = 1
 

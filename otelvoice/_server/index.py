@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from otelvoice._model.encoding import encode_json
 from otelvoice._model.metrics import Counted
 from otelvoice._model.record import Record
 from otelvoice._server.log import Encoding
+from otelvoice._support.encoding import encode_json
 from otelvoice.analysis._frame import Frame, Turn, row_of
 from otelvoice.analysis._select import Selection
 

@@ -8,8 +8,6 @@ from otelvoice._assembly.assembler import Assembler
 from otelvoice._assembly.dialect import Dialect
 from otelvoice._assembly.live import SETTLE_S
 from otelvoice._model.build import build_record
-from otelvoice._model.encoding import encode_json
-from otelvoice._model.losses import warn_once
 from otelvoice._model.metrics import Counted
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
@@ -18,8 +16,10 @@ from otelvoice._server.folder import Folder, batch_at
 from otelvoice._server.index import Index, group_number
 from otelvoice._server.metrics import Metrics
 from otelvoice._server.otlp import spans_in
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.losses import warn_once
 
-PATIENCE_S = 120.0  # for spans known to exist, before their turn counts as incomplete
+LATE_SPAN_TIMEOUT_S = 120.0  # for spans known to exist, before their turn counts as incomplete
 
 _SPANS_A_ROUND = 15_000
 _SPANS_HELD = 100_000  # a span for an older group has the group's others read again
@@ -58,7 +58,7 @@ class Indexer:
         self._live_from = list(live_from)
         self._index = Index(folder.index)
         # When each group's turns count, if no more of its spans come: soon, and after a long wait.
-        self._due = {wait: OrderedDict[int, float]() for wait in (SETTLE_S, PATIENCE_S)}
+        self._due = {wait: OrderedDict[int, float]() for wait in (SETTLE_S, LATE_SPAN_TIMEOUT_S)}
         self.recover()
 
     def recover(self) -> None:
@@ -97,7 +97,7 @@ class Indexer:
                 self._release(group)
             self._hold(groups)
             for group in groups:
-                self._write(group, True, PATIENCE_S, False)
+                self._write(group, True, LATE_SPAN_TIMEOUT_S, False)
 
     def _read(self, ends: Sequence[int]) -> tuple[list[int], list[tuple[int, list[Span]]]]:
         positions, batches = list(self.positions), []
@@ -170,18 +170,20 @@ class Indexer:
         for record, turn in self._turns(group):
             old = stored.get((record.span_id or "", record.position))
             counted = before = old.counted if old else Counted.NOT_YET
-            is_open = turn.in_progress and is_live and quiet_s < PATIENCE_S
+            is_open = turn.in_progress and is_live and quiet_s < LATE_SPAN_TIMEOUT_S
             is_over = quiet_s or record.heard_ms is not None  # else its playback may yet be marked
             if before or not is_live or (is_over and not is_open):
                 counted = max(before, Counted.after(record))
                 counts += [(record, turn, before)] * (counted > before)
             else:
-                waits.add(PATIENCE_S if is_open else SETTLE_S)
+                waits.add(LATE_SPAN_TIMEOUT_S if is_open else SETTLE_S)
             if old and old.counted == counted == before > 0 and old.record == encode_json(record):
                 del stored[old.span, old.position]
                 continue
             is_unfit = is_open and record.status != "answered" and not counted
-            self._index.add_turn(group, record, counted, is_unfit and self._clock() + PATIENCE_S)
+            self._index.add_turn(
+                group, record, counted, is_unfit and self._clock() + LATE_SPAN_TIMEOUT_S
+            )
         for old in stored.values():
             self._index.remove_turn(group, old)
         for queue in self._due.values():

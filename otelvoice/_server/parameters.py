@@ -2,7 +2,7 @@
 
 from starlette.datastructures import QueryParams
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._select import Selection
 
 _KNOWN = ("where", "since", "until", "by")

@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._model.build import build_record
-from otelvoice._model.version import VERSION
 from otelvoice._server.background import Positions, index_until_closed
 from otelvoice._server.folder import Folder
 from otelvoice._server.index import Index, group_number, prepare
@@ -17,6 +16,7 @@ from otelvoice._server.indexer import restore
 from otelvoice._server.log import Appender, Encoding
 from otelvoice._server.otlp import Refused
 from otelvoice._server.settings import Settings
+from otelvoice._support.version import VERSION
 from otelvoice.analysis._frame import COLUMNS, Turn
 from otelvoice.exporters._perfetto.details import Details
 

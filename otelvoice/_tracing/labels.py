@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from otelvoice._model import names
-from otelvoice._model.losses import count_dropped, warn_once
+from otelvoice._support.losses import count_dropped, warn_once
 
 MAX_TEXT = 16_384
 # The SDK keeps 128 attributes and 128 events a span, and drops the oldest: those would be ours.

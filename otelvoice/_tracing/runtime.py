@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from opentelemetry import trace
 
-from otelvoice._model.losses import warn_once
-from otelvoice._model.process import on_exit, on_fork
-from otelvoice._model.version import VERSION
+from otelvoice._support.losses import warn_once
+from otelvoice._support.process import on_exit, on_fork
+from otelvoice._support.version import VERSION
 
 # Past either limit the oldest open turn or stage is taken to be forgotten, and is ended.
 MAX_OPEN = 20_000

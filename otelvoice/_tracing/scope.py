@@ -12,9 +12,9 @@ from opentelemetry.context import Context
 
 from otelvoice._model import names
 from otelvoice._model.turn import Outcome
+from otelvoice._support.faults import report_fault
 from otelvoice._tracing import runtime
 from otelvoice._tracing.clock import Clock
-from otelvoice._tracing.guard import report_fault
 from otelvoice._tracing.labels import as_text
 
 S = TypeVar("S", bound="Scope")

@@ -8,8 +8,8 @@ from opentelemetry.context import Context
 
 from otelvoice._model import names
 from otelvoice._model.turn import NS_PER_MS, Outcome, Work
+from otelvoice._support.faults import never_raises, report_fault
 from otelvoice._tracing import runtime
-from otelvoice._tracing.guard import never_raises, report_fault
 from otelvoice._tracing.items import item_test
 from otelvoice._tracing.labels import add_labels
 from otelvoice._tracing.scope import Scope, outcome_of, set_attributes

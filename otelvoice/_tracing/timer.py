@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 from opentelemetry import context
 from opentelemetry.context import Context
 
+from otelvoice._support.faults import report_fault
 from otelvoice._tracing import clock
-from otelvoice._tracing.guard import report_fault
 from otelvoice._tracing.items import Item, Test
 from otelvoice._tracing.scope import leave
 

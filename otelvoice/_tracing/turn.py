@@ -9,12 +9,12 @@ from opentelemetry import trace
 
 from otelvoice._model import names
 from otelvoice._model.build import build_record
-from otelvoice._model.losses import count_dropped, warn_once
 from otelvoice._model.record import TOTALS
 from otelvoice._model.turn import NS_PER_MS, Endpoint, Instant, Outcome, TurnFacts, Work
+from otelvoice._support.faults import never_raises, report_fault
+from otelvoice._support.losses import count_dropped, warn_once
 from otelvoice._tracing import runtime
 from otelvoice._tracing.clock import Clock
-from otelvoice._tracing.guard import never_raises, report_fault
 from otelvoice._tracing.labels import MAX_MARKS, add_labels, as_text
 from otelvoice._tracing.scope import Scope, set_attributes, start_span
 from otelvoice._tracing.stage import IsOutput, Stage, UntracedStage

@@ -1,5 +1,5 @@
 # Alerts on the budget given to `otelvoice serve --budget`. A limit at p95 allows 5% of turns to be
-# over it; the burn rate is the share that is, divided by that. docs/metrics.md has the reasons.
+# over it; the burn rate is the share that is, divided by that. docs/production/metrics.md has the reasons.
 groups:
   - name: otelvoice
     rules:

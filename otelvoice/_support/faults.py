@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
 
-from otelvoice._model.losses import count_dropped, warn_once
+from otelvoice._support.losses import count_dropped, warn_once
 
 P = ParamSpec("P")
 

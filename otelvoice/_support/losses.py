@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import Counter
 
-from otelvoice._model.process import on_fork
+from otelvoice._support.process import on_fork
 
 logger = logging.getLogger("otelvoice")
 

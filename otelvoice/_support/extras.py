@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from otelvoice._model.errors import UserError
+from otelvoice._support.errors import UserError
 
 
 @contextmanager

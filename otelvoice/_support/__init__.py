@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: process hooks, drop counts, JSON, errors and extras."""
