@@ -39,7 +39,7 @@ class _Walk:
         self.spent: dict[str, int] = {}  # in microseconds
         self._left = whole_microseconds(wait_end - speech_end)
         self._answer = answer
-        self._speech_end = speech_end
+        self._speech_end, self._wait_end = speech_end, wait_end
         self._endpoint = answer.times.get("endpoint") or speech_end
         self._text = answer.times.get("first_text")
         self._by_index: dict[int, Work] = {}
@@ -47,6 +47,8 @@ class _Walk:
         self._llms = list(answer.of_kind("llm"))
         self._ended = [w for w in answer.work if w.end is not None and w.kind != "playback"]
         self._ended.sort(key=_END_ORDER)
+        self._follows_after = False  # the app named what the last step waited for
+        self._busy: _BusyTimes | None = None
 
     def spend(self, kind: str, since: int) -> None:
         if since < self._speech_end:
@@ -58,9 +60,15 @@ class _Walk:
             self.cursor, self._left = since, left
 
     def idle(self, since: int) -> None:
-        if since < self.cursor:
-            self.spend("untraced", max(since, self._endpoint))
-            self.spend("endpoint", since)
+        """Spend the gap before a step: on any stage that ran in it, else as untraced."""
+        gap_start = max(since, self._endpoint, self._speech_end)
+        if self._follows_after:
+            self.spend("untraced", gap_start)
+        while gap_start < self.cursor:
+            self._busy = self._busy or _BusyTimes(self._answer, self._wait_end)
+            kind, start = self._busy.before(self.cursor)
+            self.spend(kind, max(start, gap_start))
+        self.spend("endpoint", since)
 
     def through(self, work: Work) -> None:
         self.idle(self._delivered(work))
@@ -71,7 +79,7 @@ class _Walk:
 
     def blocker(self, of: Work | None) -> Work | None:
         """The work whose output came last before the cursor, if the endpoint did not come later."""
-        ended = self._last_ended()
+        ended, self._follows_after = self._last_ended(), bool(of and of.after)
         if of and of.after:
             self._by_index = self._by_index or {work.index: work for work in self._answer.work}
             candidates = [self._by_index.get(index) for index in of.after]
@@ -104,8 +112,38 @@ class _Walk:
         return self.cursor if end is None or end > self.cursor else end
 
     def _rank(self, work: Work) -> int:
-        """A stream that merely runs on yields to work that ended just now."""
+        """Prefer work that just ended over a stream still running."""
         delivered = self._delivered(work)
         runs_on = work.end is None or work.end > self.cursor + HANDOVER
         is_guess = delivered == self.cursor and delivered != self._text
         return delivered - _REACTION if runs_on and is_guess else delivered
+
+
+class _BusyTimes:
+    """Which stage was running at each time. Ask for later times first."""
+
+    def __init__(self, answer: Answer, wait_end: int) -> None:
+        self._earlier: list[tuple[int, int, str]] = []  # end, start and kind
+        self._running: list[tuple[int, int, str]] = []
+        for work in answer.work:
+            if work.end is None or work.outcome == "unfinished" or work.kind == "playback":
+                continue
+            # The answer's LLM and TTS hold nothing up before their input or after their output.
+            start, end = work.start, work.end
+            if work is answer.llm:
+                end = min(end, answer.times.get("first_token", end))
+            elif work is answer.tts and answer.synthesis_start:
+                start, end = answer.synthesis_start.time, answer.times["first_audio"]
+            if end <= wait_end:  # the answer cannot have waited for work that outlived the wait
+                self._earlier.append((end, start, work.kind))
+        self._earlier.sort()
+
+    def before(self, time: int) -> tuple[str, int]:
+        """What ran just before `time`, and since when. Of several, the first to end is taken."""
+        earlier, running = self._earlier, self._running
+        while earlier and earlier[-1][0] >= time:
+            running.append(earlier.pop())
+        while running and running[-1][1] >= time:
+            running.pop()
+        _, start, kind = running[-1] if running else (0, 0, "untraced")
+        return kind, max(start, earlier[-1][0] if earlier else 0)

@@ -21,7 +21,7 @@ from otelvoice.analysis._frame import COLUMNS, Turn
 from otelvoice.exporters._perfetto.details import Details
 
 MOST_BEHIND_BYTES = 64 * 2**20
-_INDEX_RULES = 1  # raise it when the same spans give other records, and the index is made again
+_INDEX_RULES = 2  # raise it when the same spans give other records, and the index is made again
 _LONGEST_FILE_S = 3_600
 
 
