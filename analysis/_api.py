@@ -12,17 +12,18 @@ from typing_extensions import Unpack
 
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
-from otelvoice.analysis import _compare, _select
-from otelvoice.analysis._budget import load_budget
-from otelvoice.analysis._flat import columns_of
-from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._map import load_map
-from otelvoice.analysis._measures import Measures
-from otelvoice.analysis._query import Query
-from otelvoice.analysis._readers.records import parse_record
-from otelvoice.analysis._report import build_report
-from otelvoice.analysis._verdict import judge
-from otelvoice.analysis._whatif import what_if
+from otelvoice.analysis._results import compare as _compare
+from otelvoice.analysis._results.budget import load_budget
+from otelvoice.analysis._results.report import build_report
+from otelvoice.analysis._results.verdict import judge
+from otelvoice.analysis._results.whatif import what_if
+from otelvoice.analysis._sources.map_file import load_map
+from otelvoice.analysis._sources.query import Query
+from otelvoice.analysis._sources.tables.records import parse_record
+from otelvoice.analysis._turns import selection as _select
+from otelvoice.analysis._turns.measures import Measures
+from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._views.csv import columns_of
 
 File = str | os.PathLike[str]
 Traces = File | Sequence[File] | Sequence[Mapping[str, Any]]
@@ -81,9 +82,9 @@ def whatif(
     return _plain(what_if(_frame(traces, options), cut or {}, scale or {}, cache or {}))
 
 
-def _frame(traces: Traces, options: Selection) -> Frame:
+def _frame(traces: Traces, options: Selection) -> TurnTable:
     source = _source(traces, options)
-    return source.frame() if isinstance(source, Query) else source
+    return source.table() if isinstance(source, Query) else source
 
 
 def _measures(traces: Traces, options: Selection, by: list[str]) -> Measures:
@@ -91,7 +92,7 @@ def _measures(traces: Traces, options: Selection, by: list[str]) -> Measures:
     return source.measures(by) if isinstance(source, Query) else source
 
 
-def _source(traces: Traces, options: Selection) -> Query | Frame:
+def _source(traces: Traces, options: Selection) -> Query | TurnTable:
     for unknown in options.keys() - Selection.__annotations__.keys():
         raise TypeError(f"unexpected argument {unknown!r}")
     given: list[Any] = [traces] if isinstance(traces, str | os.PathLike) else list(traces)
@@ -104,7 +105,7 @@ def _source(traces: Traces, options: Selection) -> Query | Frame:
             parsed = [parse_record(fields) for fields in given]
         except ValueError as error:
             raise UserError(f"not a turn record: {error}") from None
-        return selection.pick(Frame.of(parsed))
+        return selection.pick(TurnTable.of(parsed))
     if (channel := options.get("user_channel", 0)) not in (0, 1):
         raise UserError(f"user_channel must be 0 or 1, not {channel!r}")
     mapped = load_map(Path(options["map"])) if "map" in options else None

@@ -15,10 +15,10 @@ import atheris
 with atheris.instrument_imports(include=["otelvoice"]):
     import otelvoice._cli.analyse  # noqa: F401 - `main` would load it later, uninstrumented
     from otelvoice._cli.main import main
-    from otelvoice._server import otlp
-    from otelvoice._server.log import Encoding
+    from otelvoice._server.receive import accept as otlp
+    from otelvoice._server.store.log import Encoding
     from otelvoice._support.errors import UserError
-    from otelvoice.analysis._audio.references import References
+    from otelvoice.analysis._recordings.references import References
 
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from traffic import sample_spans

@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from otelvoice._load.driver import schedule
-from otelvoice.analysis._statistics import Sample
+from otelvoice.analysis._turns.statistics import Sample
 
 from support.llama import llama_server
 from support.programs import http_server

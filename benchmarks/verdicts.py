@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from otelvoice.analysis._statistics import Sample
+from otelvoice.analysis._turns.statistics import Sample
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 

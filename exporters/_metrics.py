@@ -7,7 +7,7 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import MAX_WAITING, LiveRecords
-from otelvoice._model.metrics import Audiences, Counted, Instrument, observations
+from otelvoice._model.metrics import Counted, Instrument, MetricLabels, observations
 from otelvoice._support.pacing import paced
 from otelvoice._support.version import VERSION
 from otelvoice.exporters._base import DELAYS, CatchingUpExporter, Urgency
@@ -22,7 +22,7 @@ class MetricsExporter(CatchingUpExporter):
     def __init__(self, provider: Callable[[], MeterProvider | None]) -> None:
         self._provider = provider
         self._recorders: dict[Instrument, Callable[[float, dict[str, str]], None]] = {}
-        self._audiences = Audiences()
+        self._labels = MetricLabels()
         super().__init__()
 
     def _reset(self) -> None:
@@ -43,7 +43,7 @@ class MetricsExporter(CatchingUpExporter):
             self._counted[key] = max(counted, Counted.after(record))
             if len(self._counted) > _REMEMBERED:
                 self._counted.popitem(last=False)
-            service, language = self._audiences.of(record)
+            service, language = self._labels.of(record)
             for instrument, name, value in observations(record, turn, counted):
                 labels = {"service": service, "language": language}
                 if instrument.label and name:

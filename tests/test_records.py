@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 import otelvoice
-from otelvoice.analysis._readers.records import parse_record
+from otelvoice.analysis._sources.tables.records import parse_record
 
 from support import random_turns
 from support.app import EPOCH_MS, plain_turn, records_of, work

@@ -8,28 +8,28 @@ from collections.abc import Sequence
 from otelvoice._cli.output import say, show, write_file
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
-from otelvoice.analysis import _compare
-from otelvoice.analysis._budget import Budget, load_budget
-from otelvoice.analysis._flat import write_csv
-from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._map import load_map
-from otelvoice.analysis._query import Query
-from otelvoice.analysis._report import build_report
-from otelvoice.analysis._select import Selection
-from otelvoice.analysis._table import Style
-from otelvoice.analysis._terminal import render_check, render_report
-from otelvoice.analysis._terminal_changes import render_comparison, render_prediction
-from otelvoice.analysis._whatif import what_if
+from otelvoice.analysis._results import compare as _compare
+from otelvoice.analysis._results.budget import Budget, load_budget
+from otelvoice.analysis._results.report import build_report
+from otelvoice.analysis._results.whatif import what_if
+from otelvoice.analysis._sources.map_file import load_map
+from otelvoice.analysis._sources.query import Query
+from otelvoice.analysis._turns.selection import Selection
+from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._views.compare import render_comparison, render_prediction
+from otelvoice.analysis._views.csv import write_csv
+from otelvoice.analysis._views.report import render_check, render_report
+from otelvoice.analysis._views.terminal import Style
 
 _EXIT_CODES = {True: 0, False: 1, None: 3}
 
 
 def report(options: Namespace) -> int:
     budget, by, query = _budget(options), _keys(options.by), query_of(options, options.traces)
-    turns = query.frame() if options.html else query.measures(by)
+    turns = query.table() if options.html else query.measures(by)
     result = build_report(turns, by, budget)
-    if isinstance(turns, Frame) and options.html:
-        from otelvoice.analysis._html.page import report_page
+    if isinstance(turns, TurnTable) and options.html:
+        from otelvoice.analysis._views.html.page import report_page
 
         write_file(options.html, report_page(result, turns), options.traces)
     show(result, render_report, options.json)
@@ -37,7 +37,7 @@ def report(options: Namespace) -> int:
 
 
 def check(options: Namespace) -> int:
-    from otelvoice.analysis._ci import junit, markdown
+    from otelvoice.analysis._views.junit import junit, markdown
 
     budget = _budget(options)
     turns = query_of(options, options.traces).measures()
@@ -50,10 +50,10 @@ def check(options: Namespace) -> int:
 
 
 def compare(options: Namespace) -> int:
-    a, b = (query_of(options, [side]).frame() for side in (options.a, options.b))
+    a, b = (query_of(options, [side]).table() for side in (options.a, options.b))
     result = _compare.compare(a, b, _keys(options.pair_by))
     if options.html:
-        from otelvoice.analysis._html.page import comparison_page
+        from otelvoice.analysis._views.html.page import comparison_page
 
         write_file(options.html, comparison_page(result, a, b), [options.a, options.b])
     show(result, render_comparison, options.json)
@@ -67,14 +67,14 @@ def whatif(options: Namespace) -> int:
     caches = {name: (hit_rate, lookup) for name, (hit_rate, lookup) in given.items()}
     budget = _budget(options)
     result = what_if(
-        query_of(options, options.traces).frame(), cut, scale, caches, _keys(options.by), budget
+        query_of(options, options.traces).table(), cut, scale, caches, _keys(options.by), budget
     )
     show(result, render_prediction, options.json)
     return 0
 
 
 def records(options: Namespace) -> int:
-    found = query_of(options, options.traces).frame()
+    found = query_of(options, options.traces).table()
     if options.csv:
         text = io.StringIO(newline="")
         write_csv(found.records(), text)
@@ -85,11 +85,11 @@ def records(options: Namespace) -> int:
 
 
 def perfetto(options: Namespace) -> int:
-    from otelvoice.analysis._timeline import timeline
+    from otelvoice.analysis._views.perfetto import timeline
     from otelvoice.exporters._perfetto.details import Details
 
     details = Details()
-    trace = timeline(query_of(options, options.traces).frame(details.add).turns(), details)
+    trace = timeline(query_of(options, options.traces).table(details.add).turns(), details)
     if options.out is None or str(options.out) == "-":
         sys.stdout.buffer.write(trace)
     else:

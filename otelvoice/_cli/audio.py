@@ -9,21 +9,21 @@ from otelvoice._cli.analyse import query_of
 from otelvoice._cli.output import as_json, say, show, write_file
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
-from otelvoice.analysis._readers.recordings import AUDIO_SUFFIXES
+from otelvoice.analysis._recordings import AUDIO_SUFFIXES
 from otelvoice.exporters._perfetto.details import Details
 
 with needs_extra("audio"):
-    from otelvoice.analysis._audio.alignment import align
-    from otelvoice.analysis._audio.call import read_call
-    from otelvoice.analysis._audio.files import AudioFile
-    from otelvoice.analysis._audio.findings import findings_of
-    from otelvoice.analysis._audio.page import call_page
-    from otelvoice.analysis._audio.recording import Channel
-    from otelvoice.analysis._audio.references import References
-    from otelvoice.analysis._audio.sweep import sweep, utterances_in
-    from otelvoice.analysis._audio.sweep_views import plot_sweep, render_sweep
-    from otelvoice.analysis._audio.terminal import render_findings
-    from otelvoice.analysis._audio.timeline import call_timeline
+    from otelvoice.analysis._recordings.alignment import align
+    from otelvoice.analysis._recordings.call import read_call
+    from otelvoice.analysis._recordings.files import AudioFile
+    from otelvoice.analysis._recordings.findings import findings_of
+    from otelvoice.analysis._recordings.recording import Channel
+    from otelvoice.analysis._recordings.references import References
+    from otelvoice.analysis._recordings.sweep import sweep, utterances_in
+    from otelvoice.analysis._views.html.recording_page import call_page
+    from otelvoice.analysis._views.recording import render_findings
+    from otelvoice.analysis._views.recording_perfetto import call_timeline
+    from otelvoice.analysis._views.sweep import plot_sweep, render_sweep
     from otelvoice.audio._endpointer import LONGEST_GAP_MS, SHORTEST_GAP_MS
 
 _MOST_GAPS = 200
@@ -36,7 +36,7 @@ def audio(options: Namespace) -> int:
     if not options.trace and (options.where or options.since or options.until or options.map):
         raise UserError("--where, --since, --until and --map choose spans, so they need --trace")
     details = Details()
-    turns = query_of(options, options.trace).frame(details.add).turns() if options.trace else None
+    turns = query_of(options, options.trace).table(details.add).turns() if options.trace else None
     call = read_call(paths, options.user_channel, say)
     alignment = align(call, turns) if turns else None
     found, inputs = findings_of(call, alignment), [*paths, *options.trace]
@@ -70,7 +70,7 @@ def endpoint(options: Namespace) -> int:
     if references is None or options.plot:
         raise UserError("give --refs for endpoint.json, or --sweep to weigh gaps and plot them")
     with needs_extra("audio"):
-        from otelvoice.analysis._audio.endpoints import Endpoints, find_endpoint  # loads torch
+        from otelvoice.analysis._recordings.endpoints import Endpoints, find_endpoint  # loads torch
     ends = [references.of(file.path, file.seconds).end_s for file in files]
     rows = [find_endpoint(c, end, options.gap) for c, end in zip(channels, ends, strict=True)]
     document = as_json(Endpoints(options.gap, rows))

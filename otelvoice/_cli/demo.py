@@ -4,7 +4,7 @@ from argparse import Namespace
 from otelvoice._cli.output import as_json, make_folder, require_spans, say, write_file
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
-from otelvoice.analysis._table import Style
+from otelvoice.analysis._views.terminal import Style
 
 _FEWEST_TURNS = 8  # the alert wants three slow ones
 

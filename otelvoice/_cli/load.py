@@ -3,7 +3,7 @@ from argparse import Namespace
 from otelvoice._cli.output import as_json, make_folder, require_spans, say, show, write_file
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
-from otelvoice.analysis._budget import load_budget
+from otelvoice.analysis._results.budget import load_budget
 
 with needs_extra("load"):
     from otelvoice._clients.openai_api import RemoteModel

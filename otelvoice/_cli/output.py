@@ -15,7 +15,7 @@ from otelvoice._support.encoding import encode_json, printable
 from otelvoice._support.errors import UserError
 
 if TYPE_CHECKING:
-    from otelvoice.analysis._table import Style
+    from otelvoice.analysis._views.terminal import Style
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ def as_json(result: object) -> bytes:
 
 
 def show(result: T, render: Callable[[T, "Style"], str], in_json: bool) -> None:
-    from otelvoice.analysis._table import Style
+    from otelvoice.analysis._views.terminal import Style
 
     if in_json:
         sys.stdout.buffer.write(as_json(result))

@@ -13,11 +13,11 @@ from otelvoice._cli.output import make_folder, say
 from otelvoice._configure.session import RUN_FOLDER_VARIABLE
 from otelvoice._instrument.frameworks import child_environment
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._report import build_report
-from otelvoice.analysis._table import Style
-from otelvoice.analysis._terminal import render_report
-from otelvoice.analysis._traces import read_exported
+from otelvoice.analysis._results.report import build_report
+from otelvoice.analysis._sources.loader import read_exported
+from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._views.report import render_report
+from otelvoice.analysis._views.terminal import Style
 
 _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
@@ -80,4 +80,4 @@ def _report(folder: Path, began_ms: float) -> None:
         )
     if len(stored) > len(records):
         say(f"left out {len(stored) - len(records):,} turns of earlier runs in {folder}")
-    print(render_report(build_report(Frame.of(records)), Style.of(sys.stdout)))
+    print(render_report(build_report(TurnTable.of(records)), Style.of(sys.stdout)))

@@ -7,14 +7,14 @@ from otelvoice._cli.output import say
 from otelvoice._server.settings import Settings
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
-from otelvoice.analysis._budget import load_budget
-from otelvoice.analysis._select import seconds_in
+from otelvoice.analysis._results.budget import load_budget
+from otelvoice.analysis._turns.times import seconds_in
 
 with needs_extra("server"):
     import uvicorn
 
     from otelvoice._server.app import make_app
-    from otelvoice._server.store import Store
+    from otelvoice._server.store.store import Store
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 

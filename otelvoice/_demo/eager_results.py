@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from otelvoice._demo.quality import facts_held, word_error_rate
 from otelvoice._demo.queries import Query
 from otelvoice._model.record import Record
-from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._table import Cell, Style, milliseconds
+from otelvoice._support.numbers import milliseconds
+from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._views.terminal import Cell, Style
 
 _MOST_OF_SERIAL, _P95_MS, _MOST_WITH_GAPS = 0.4, 1_000, 0.1
 
@@ -55,7 +56,7 @@ def eager_results(records: Sequence[Record], queries: Sequence[Query]) -> EagerR
         "too many replies have gaps": with_gaps > _MOST_WITH_GAPS * len(turns),
         "fewer answers hold their fact than serial's": facts < serial.facts_held[0],
     }
-    heard = Frame.of(turns).sample("heard_ms")
+    heard = TurnTable.of(turns).sample("heard_ms")
     discarded = [record.discarded_ms for record in turns if record.discarded_ms is not None]
     return EagerResults(
         modes,
@@ -71,7 +72,7 @@ def eager_results(records: Sequence[Record], queries: Sequence[Query]) -> EagerR
 
 
 def _mode_result(turns: list[Record], queries: Sequence[Query]) -> ModeResult:
-    p50, p95 = Frame.of(turns).sample("e2e_ms").percentiles((50, 95))
+    p50, p95 = TurnTable.of(turns).sample("e2e_ms").percentiles((50, 95))
     errors, facts = word_error_rate(turns, queries), facts_held(turns, queries)
     return ModeResult(len(turns), p50, p95, errors, facts)
 

@@ -13,9 +13,9 @@ from otelvoice._agent.parts import RATE, Audio
 from otelvoice._agent.pipeline import Agent, Mode
 from otelvoice._demo.quality import plain
 from otelvoice._demo.queries import Query, read_audio
-from otelvoice.analysis._audio.endpoints import find_endpoint
-from otelvoice.analysis._audio.files import AudioFile
-from otelvoice.analysis._audio.recording import Channel
+from otelvoice.analysis._recordings.endpoints import find_endpoint
+from otelvoice.analysis._recordings.files import AudioFile
+from otelvoice.analysis._recordings.recording import Channel
 
 GAP_S = 0.5
 _FRAME = RATE // 10

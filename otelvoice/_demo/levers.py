@@ -17,9 +17,10 @@ from otelvoice._demo.queries import Query, read_audio
 from otelvoice._demo.run import Say, exported_turns
 from otelvoice._demo.trials import Trial, barge_in_trials, latency_trials, reflex_trials
 from otelvoice._model.record import Record
-from otelvoice.analysis._compare import Change, change_in, compare
-from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._table import Cell, Style, interval_text, milliseconds, signed
+from otelvoice._support.numbers import milliseconds, signed
+from otelvoice.analysis._results.compare import Change, change_in, compare
+from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._views.terminal import Cell, Style, interval_text
 
 _QUERIES, _BARGE_INS, _THANKS = 8, 3, 6  # from six turns, a median has an interval
 
@@ -95,7 +96,7 @@ def _outcome(trial: Trial, records: list[Record], queries: Sequence[Query]) -> O
         [record for record in records if record.attributes["lever"] == name]
         for name in (trial.name, trial.against)
     )
-    after, before = Frame.of(own), Frame.of(others)
+    after, before = TurnTable.of(own), TurnTable.of(others)
     has_both = bool({r.id for r in own if r.heard_ms} & {r.id for r in others if r.heard_ms})
     is_wait = has_both and trial.metric == "heard_ms"
     sample = after.sample(trial.metric)

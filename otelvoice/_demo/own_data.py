@@ -9,11 +9,11 @@ import soundfile
 from otelvoice._agent.parts import RATE
 from otelvoice._demo.queries import TAIL_S, Query
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._audio.files import AudioFile
-from otelvoice.analysis._audio.recording import Channel, listen
-from otelvoice.analysis._audio.references import References
-from otelvoice.analysis._readers.recordings import AUDIO_SUFFIXES
-from otelvoice.analysis._readers.source import decode_text
+from otelvoice._support.text import decode_text
+from otelvoice.analysis._recordings import AUDIO_SUFFIXES
+from otelvoice.analysis._recordings.files import AudioFile
+from otelvoice.analysis._recordings.recording import Channel, listen
+from otelvoice.analysis._recordings.references import References
 from otelvoice.audio._segments import find_segments
 
 _LONGEST_QUERY_S, _MOST_PARAGRAPHS, _LONGEST_PARAGRAPH = 60, 5_000, 300  # the last in words

@@ -10,9 +10,9 @@ from otelvoice._demo.eager_results import EagerResults
 from otelvoice._demo.harness import GAP_S
 from otelvoice._model.record import Record
 from otelvoice._support.encoding import encode_json
-from otelvoice.analysis._audio.endpoints import Endpoint, Endpoints
-from otelvoice.analysis._frame import Frame, Turn
-from otelvoice.analysis._timeline import timeline
+from otelvoice.analysis._recordings.endpoints import Endpoint, Endpoints
+from otelvoice.analysis._turns.table import Turn, TurnTable
+from otelvoice.analysis._views.perfetto import timeline
 from otelvoice.exporters._perfetto.details import Details
 
 # What each stage may take if the whole wait is to be about a second.
@@ -45,15 +45,15 @@ def write_results(
     serial = [record for record, _ in turns if record.attributes["mode"] == "serial"]
     overlap = [record for record in all_overlap if record.id in {each.id for each in serial}]
     measured = {
-        stage: round(median(Frame.of(overlap).sample(stage).values.tolist()), 3)
+        stage: round(median(TurnTable.of(overlap).sample(stage).values.tolist()), 3)
         for stage in BUDGET_MS
     }
     measured["endpoint"] = round(median(endpoint.delay_ms for endpoint in endpoints), 3)
     over_budget = [stage for stage, limit in BUDGET_MS.items() if measured[stage] > limit]
-    e2e = Frame.of(all_overlap).sample("e2e_ms")
+    e2e = TurnTable.of(all_overlap).sample("e2e_ms")
     report: dict[str, Any] = {
-        "serial_first_audio_p50_ms": Frame.of(serial).sample("first_audio_ms").percentile(50),
-        "overlap_first_audio_p50_ms": Frame.of(overlap).sample("first_audio_ms").percentile(50),
+        "serial_first_audio_p50_ms": TurnTable.of(serial).sample("first_audio_ms").percentile(50),
+        "overlap_first_audio_p50_ms": TurnTable.of(overlap).sample("first_audio_ms").percentile(50),
         "e2e_p50_ms": e2e.percentile(50),
         "e2e_p95_ms": e2e.percentile(95),
         "over_budget": over_budget,

@@ -16,9 +16,10 @@ from otelvoice._demo.queries import Query
 from otelvoice._demo.results import write_results
 from otelvoice._demo.summary import render_summary
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._frame import Turn
-from otelvoice.analysis._table import Style, milliseconds
-from otelvoice.analysis._traces import read_exported
+from otelvoice._support.numbers import milliseconds
+from otelvoice.analysis._sources.loader import read_exported
+from otelvoice.analysis._turns.table import Turn
+from otelvoice.analysis._views.terminal import Style
 
 Say = Callable[[str], None]
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from otelvoice._demo.eager_results import render_eager
 from otelvoice._demo.results import BUDGET_MS, Results
-from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._table import Cell, Style, milliseconds
+from otelvoice._support.numbers import milliseconds
+from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._views.terminal import Cell, Style
 
 _MILESTONES = {
     "asr_ms": "final transcript",
@@ -21,8 +22,8 @@ def render_summary(results: Results, retrieved_right: list[bool], out: Path, sty
     modes: list[list[Cell]] = [
         [
             milestone,
-            milliseconds(Frame.of(results.serial).sample(field).percentile(50)),
-            milliseconds(Frame.of(results.overlap).sample(field).percentile(50)),
+            milliseconds(TurnTable.of(results.serial).sample(field).percentile(50)),
+            milliseconds(TurnTable.of(results.overlap).sample(field).percentile(50)),
         ]
         for field, milestone in _MILESTONES.items()
     ]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from otelvoice._load.driver import Attempt
 from otelvoice._load.usage import Usage
 from otelvoice._model.record import Record
-from otelvoice.analysis._budget import Budget
-from otelvoice.analysis._frame import Frame, Turn
-from otelvoice.analysis._statistics import Sample
-from otelvoice.analysis._table import counted
-from otelvoice.analysis._verdict import judge
+from otelvoice._support.numbers import counted
+from otelvoice.analysis._results.budget import Budget
+from otelvoice.analysis._results.verdict import judge
+from otelvoice.analysis._turns.statistics import Sample
+from otelvoice.analysis._turns.table import Turn, TurnTable
 
 _ENOUGH_FOR_P95 = 20
 _LATE_MS, _BUSY_PERCENT = 20, 80
@@ -69,7 +69,7 @@ def measure_level(
     factors = Sample([round(f, 4) for w in work if (f := w.real_time_factor) is not None])
     fits = p95 is not None and p95 <= (within_ms or math.inf)
     if fits and budget:
-        fits = bool(judge(Frame.of_turns(turns), budget).within)
+        fits = bool(judge(TurnTable.of_turns(turns), budget).within)
     ends = [attempt.ended or attempt.due for attempt in attempts]
     busy_s = sum(ends) - sum(attempt.due for attempt in attempts)
     return Level(

@@ -10,12 +10,12 @@ from otelvoice._load.results import LoadTest, conclude, measure_level
 from otelvoice._load.targets import Target
 from otelvoice._load.usage import UsageMeter
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._budget import Budget
-from otelvoice.analysis._frame import Frame
-from otelvoice.analysis._readers.records import parse_record
-from otelvoice.analysis._table import counted
-from otelvoice.analysis._traces import read_exported
-from otelvoice.analysis._verdict import judge
+from otelvoice._support.numbers import counted
+from otelvoice.analysis._results.budget import Budget
+from otelvoice.analysis._results.verdict import judge
+from otelvoice.analysis._sources.loader import read_exported
+from otelvoice.analysis._sources.tables.records import parse_record
+from otelvoice.analysis._turns.table import TurnTable
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def run_load(target: Target, plan: Plan, out: Path, say: Callable[[str], None]) 
     if warm_up.error or warm_up.timed_out:
         raise UserError(f"a first turn, with no load, failed: {warm_up.error or 'it timed out'}")
     if plan.budget:  # a limit on what this target never measures is better refused now
-        judge(Frame.of([parse_record(warm_up.turn.record())]), plan.budget)
+        judge(TurnTable.of([parse_record(warm_up.turn.record())]), plan.budget)
     otelvoice.configure(out)
     runs = []
     try:

@@ -1,9 +1,10 @@
 """A load test, for a terminal and as a picture."""
 
 from otelvoice._load.results import LoadTest
-from otelvoice.analysis._chart import Chart, Line, svg
-from otelvoice.analysis._table import Cell, Style, milliseconds
-from otelvoice.analysis._terminal import join_sections
+from otelvoice._support.numbers import milliseconds
+from otelvoice.analysis._views.chart import Chart, Line, svg
+from otelvoice.analysis._views.report import join_sections
+from otelvoice.analysis._views.terminal import Cell, Style
 
 _HEADER = [
     *("Streams", "turns", "p50", "p95", "p99", "RTF p95", "errors", "timeouts"),

@@ -7,7 +7,7 @@ from enum import IntEnum
 from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
 
-MOST_AUDIENCES = 50
+MOST_LABEL_SETS = 50
 _LONGEST_VALUE = 64
 _CACHE_PATHS = ("generated", "text_hit", "audio_hit")
 _FALLBACKS = ("voice", "text")
@@ -54,7 +54,7 @@ class Counted(IntEnum):
         return Counted.TURN if record.barge_in_ms is None else Counted.BARGE_IN
 
 
-class Audiences:
+class MetricLabels:
     """The pairs of service and language. Past a limit, new ones are all `other`."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class Audiences:
         label = record.attributes.get
         service, language = str(label("service", "unknown")), str(label("language", "unknown"))
         pair = service[:_LONGEST_VALUE], language[:_LONGEST_VALUE]
-        if len(self._known) < MOST_AUDIENCES:
+        if len(self._known) < MOST_LABEL_SETS:
             self._known.add(pair)
         return pair if pair in self._known else ("other", "other")
 

@@ -13,20 +13,20 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from otelvoice._server.dashboard import dashboard
-from otelvoice._server.guard import Guard
-from otelvoice._server.otlp import Refused
-from otelvoice._server.parameters import keys_in, selection_in
-from otelvoice._server.receiver import RETRY_AFTER, Receiver
+from otelvoice._server.auth import Auth
+from otelvoice._server.dashboard.overview import dashboard
+from otelvoice._server.dashboard.parameters import keys_in, selection_in
+from otelvoice._server.receive.http import RETRY_AFTER, Receiver
+from otelvoice._server.refusal import Refused
 from otelvoice._server.settings import Settings
-from otelvoice._server.store import Store
+from otelvoice._server.store.store import Store
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._frame import Frame, Turn
-from otelvoice.analysis._html.data import turn_row
-from otelvoice.analysis._report import build_report
-from otelvoice.analysis._select import NoTurns
-from otelvoice.analysis._timeline import timeline
+from otelvoice.analysis._results.report import build_report
+from otelvoice.analysis._turns.selection import NoTurns
+from otelvoice.analysis._turns.table import Turn, TurnTable
+from otelvoice.analysis._views.html.data import turn_row
+from otelvoice.analysis._views.perfetto import timeline
 from otelvoice.exporters._perfetto.details import Details
 
 MOST_REPORTED = 1_000_000  # turns, which take 400 MB while the report is made
@@ -38,7 +38,7 @@ _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
-    "X-Frame-Options": "DENY",
+    "X-TurnTable-Options": "DENY",
 }
 
 
@@ -59,7 +59,7 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
             try:
                 turns = selection.pick(turns) if turns else turns
             except NoTurns:
-                turns = Frame.of([])
+                turns = TurnTable.of([])
             by, budget = (keys_in(parameters), settings.budget) if turns else ([], None)
             return Response(encode_json(build_report(turns, by, budget)), media_type=_JSON)
 
@@ -106,7 +106,7 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
         Route("/api/perfetto", _in_threads(perfetto, 2)),
         Route("/metrics", _in_threads(metrics, 2)),
     ]
-    return Guard(Starlette(routes=routes, lifespan=lifespan), settings)
+    return Auth(Starlette(routes=routes, lifespan=lifespan), settings)
 
 
 def _in_threads(

@@ -2,8 +2,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from otelvoice._assembly.dialect import Dialect
-from otelvoice.analysis._budget import Budget
-from otelvoice.analysis._map import load_map
+from otelvoice.analysis._results.budget import Budget
+from otelvoice.analysis._sources.map_file import load_map
 
 
 @dataclass(frozen=True)

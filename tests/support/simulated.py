@@ -3,8 +3,8 @@
 import numpy as np
 
 from otelvoice._model.record import STAGES, Record
-from otelvoice.analysis import _compare
-from otelvoice.analysis._frame import Frame
+from otelvoice.analysis._results.compare import compare as compare_tables
+from otelvoice.analysis._turns.table import TurnTable
 
 # The means add up to 1,000 ms, and the variances to 150 ms squared.
 MEANS = {"endpoint": 400, "asr_final": 100, "llm_first_token": 300, "first_audio_after_token": 200}
@@ -28,7 +28,7 @@ def simulate(rng, calls, turns=1, *, call_spread=0, extra=0, stage="llm_first_to
 
 
 def compare(a, b, pair_by=()):
-    return _compare.compare(Frame.of(a), Frame.of(b), pair_by)
+    return compare_tables(TurnTable.of(a), TurnTable.of(b), pair_by)
 
 
 def as_rows(records):

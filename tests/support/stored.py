@@ -5,8 +5,8 @@ import io
 
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._model.build import build_record
-from otelvoice.analysis._readers.formats import read
-from otelvoice.analysis._readers.source import Source
+from otelvoice.analysis._sources.input_file import InputFile
+from otelvoice.analysis._sources.registry import read
 
 from support.programs import ROOT
 
@@ -19,7 +19,7 @@ def unzipped(name):
 
 def stored_spans(call):
     """In order of start."""
-    source = Source(call, io.BytesIO(unzipped(f"{call}/spans.jsonl.gz")), print)
+    source = InputFile(call, io.BytesIO(unzipped(f"{call}/spans.jsonl.gz")), print)
     return sorted(read(source), key=lambda span: span.start)
 
 

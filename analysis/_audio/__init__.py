@@ -1,1 +1,0 @@
-"""Recordings of calls. Importing any module here needs the `audio` extra."""

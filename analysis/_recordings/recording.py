@@ -1,0 +1,150 @@
+"""From the file or files of a call to where each side spoke."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from otelvoice._support.errors import UserError
+from otelvoice._support.progress import Progress
+from otelvoice.analysis._recordings.echo import Echo, find_echo
+from otelvoice.analysis._recordings.files import AudioFile
+from otelvoice.audio._listener import HOP_S, Listener, Sound
+from otelvoice.audio._segments import Segment, find_segments
+from otelvoice.audio._silero import Floats
+
+_SILENT_POWER = 1e-7  # -70 dBFS, at its loudest
+_SAME_SIGNAL = 0.95  # the correlation of the two channels' samples
+_SAME_LENGTH_S = 1
+
+
+class SilentSide(UserError):
+    """The recorder may have failed, and so may the agent."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    file: AudioFile
+    index: int
+
+    def __str__(self) -> str:
+        where = self.file.path
+        return str(where) if self.file.channels == 1 else f"channel {self.index} of {where}"
+
+
+@dataclass(frozen=True)
+class Side:
+    channel: Channel
+    sound: Sound
+    speech: list[Segment]
+    echo: Echo | None  # of the other side, in this one's channel
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    seconds: float
+    user: Side
+    agent: Side
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for a copy under another name, so that its turns count once."""
+        return hashlib.sha256(self.user.sound.power.data).hexdigest()
+
+
+def read_recording(
+    paths: Sequence[Path], user_channel: int, warn: Callable[[str], None], name: str | None = None
+) -> Recording:
+    """`paths` is one file of two channels, or the user's file and then the agent's."""
+    channels = _channels([AudioFile.at(path) for path in paths], user_channel, warn)
+    sounds = listen(channels)
+    sides = []
+    for role, channel, sound, other in zip(
+        ("user", "agent"), channels, sounds, reversed(sounds), strict=True
+    ):
+        if sound.power.sum(axis=1).max() < _SILENT_POWER:
+            raise SilentSide(f"the {role}'s side, {channel}, is silent")
+        echo = find_echo(other, sound)
+        speech = find_segments(sound, echo.most_power(other) if echo else None)
+        if not speech:
+            what = "only an echo of the other side" if echo else "no speech"
+            raise SilentSide(f"the {role}'s side, {channel}, holds {what}")
+        sides.append(Side(channel, sound, speech, echo))
+    seconds = min(max(c.file.seconds for c in channels), len(sounds[0].power) * HOP_S)
+    return Recording(name or paths[0].stem, seconds, *sides)
+
+
+def _channels(
+    files: list[AudioFile], user_channel: int, warn: Callable[[str], None]
+) -> list[Channel]:
+    if len(files) == 2:
+        for file in files:
+            if file.channels != 1:
+                raise UserError(
+                    f"{file.path} has {file.channels} channels: give one such file, or a mono "
+                    "file for each side. For several calls, use `otelvoice report`"
+                )
+        if abs(files[0].seconds - files[1].seconds) > _SAME_LENGTH_S:
+            lengths = " and ".join(f"{file.seconds:,.1f} s" for file in files)
+            warn(f"the two sides last {lengths}: the waits are right only if they began together")
+        return [Channel(file, 0) for file in (files[::-1] if user_channel else files)]
+    (file,) = files
+    if file.channels == 1:
+        raise UserError(
+            f"{file.path} is mono, and in a mix the user cannot be told from the agent. "
+            "Record two channels, or give a file for each side"
+        )
+    if file.channels > 2:
+        raise UserError(
+            f"{file.path} has {file.channels} channels: keep the user's and the agent's"
+        )
+    return [Channel(file, user_channel), Channel(file, 1 - user_channel)]
+
+
+def listen(channels: Sequence[Channel]) -> list[Sound]:
+    """All of one length. Each channel has a thread, as the model runs without the GIL."""
+    listeners = [Listener(channel.file.rate) for channel in channels]
+    heard: list[list[Sound | None]] = [[] for _ in channels]
+    products = np.zeros((2, 2))
+    first = channels[0].file
+    with Progress(first.path.name, first.seconds) as progress, ThreadPoolExecutor(2) as threads:
+        for blocks in _in_step(channels):
+            for parts, part in zip(
+                heard, threads.map(Listener.hear, listeners, blocks), strict=True
+            ):
+                parts.append(part)
+            if len(blocks) == 2 and len(blocks[0]) == len(blocks[1]):
+                centred = np.stack([block - block.mean() for block in blocks])
+                products += np.einsum("it,jt->ij", centred, centred)
+            progress.reach(progress.done + len(blocks[0]) / first.rate)
+    if products[0, 1] ** 2 > _SAME_SIGNAL**2 * products[0, 0] * products[1, 1]:
+        raise UserError(
+            f"{' and '.join(map(str, channels))} hold the same signal: it is a mono mix, in which "
+            "the user cannot be told from the agent"
+        )
+    sounds = []
+    for listener, parts in zip(listeners, heard, strict=True):
+        parts.append(listener.hear(np.zeros(0, np.float32), last=True))
+        sounds.append(Sound.joined([part for part in parts if part]))
+        parts.clear()
+    return [sound.cut(min(len(other.speech) for other in sounds)) for sound in sounds]
+
+
+def _in_step(channels: Sequence[Channel]) -> Iterator[list[Floats]]:
+    """The same stretch of each channel. A file that ends sooner goes on as silence."""
+    files = list(dict.fromkeys(channel.file for channel in channels))
+    for blocks in zip_longest(*(file.blocks() for file in files)):
+        read = {file: block for file, block in zip(files, blocks, strict=True) if block is not None}
+        seconds = max(len(block) / file.rate for file, block in read.items())
+        stretch = []
+        for channel in channels:
+            samples = np.zeros(round(seconds * channel.file.rate), np.float32)
+            if (block := read.get(channel.file)) is not None:
+                samples[: len(block)] = block[:, channel.index]
+            stretch.append(samples)
+        yield stretch

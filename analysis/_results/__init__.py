@@ -1,0 +1,1 @@
+"""What the commands work out, as plain data. `--json` prints it, and `_views` words it."""

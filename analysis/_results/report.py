@@ -1,0 +1,109 @@
+"""The figures of a report. `--json` prints these as they are; `_terminal` lays them out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from otelvoice._model.record import METRICS
+from otelvoice.analysis._results.advice import Advice, advise
+from otelvoice.analysis._results.budget import Budget
+from otelvoice.analysis._results.insights import Pattern, Tail, find_patterns, find_tail
+from otelvoice.analysis._results.verdict import Verdict, judge
+from otelvoice.analysis._turns.measures import Disagreements, Measures
+from otelvoice.analysis._turns.statistics import Distribution, Interval
+from otelvoice.analysis._turns.table import SEGMENTS, TurnTable
+
+REPORT_FORMAT = 1
+_ENOUGH_CALLS = 30
+
+
+@dataclass(frozen=True)
+class Metric:
+    n: int
+    estimated: int
+    mean: float | None
+    p50: float | None
+    p95: float | None
+    p99: float | None
+    max: float | None
+    p50_interval: Interval
+    p95_interval: Interval
+    p99_interval: Interval
+
+
+@dataclass(frozen=True)
+class Summary:
+    turns: dict[str, int]
+    conversations: int
+    problems: dict[str, int]
+    notes: dict[str, int]
+    disagreements: Disagreements | None
+    metrics: dict[str, Metric]
+    shares: dict[str, float]  # of the total time waited, by stage
+
+
+@dataclass(frozen=True)
+class Group(Summary):
+    by: dict[str, str | None]
+    share_of_turns: float
+
+
+@dataclass(frozen=True)
+class Report(Summary):
+    groups: list[Group] = field(default_factory=list)
+    budget: Verdict | None = None
+    advice: Advice | None = None
+    segments: dict[str, Metric] = field(default_factory=dict)
+    tail: Tail | None = None
+    patterns: list[Pattern] = field(default_factory=list)
+    few_calls: int | None = None  # how many there are, if too few to trust the intervals
+    format: int = REPORT_FORMAT
+
+
+def build_report(
+    turns: Measures,
+    by: Sequence[str] = (),
+    budget: Budget | None = None,
+    confidence: float | None = None,
+) -> Report:
+    verdict = judge(turns, budget, confidence) if budget else None
+    whole = _summarise(turns)
+    groups = []
+    for values, members in (turns.groups(by) if by else {}).items():
+        summary = _summarise(members)
+        share = round(summary.turns["total"] / whole.turns["total"], 4)
+        labels = dict(zip(by, values, strict=True))
+        groups.append(Group(**vars(summary), by=labels, share_of_turns=share))
+    groups.sort(key=lambda group: (-group.turns["total"], str(tuple(group.by.values()))))
+    calls = turns.sample("wait_ms").calls
+    few_calls = calls if 0 < calls < _ENOUGH_CALLS else None
+    report = Report(**vars(whole), groups=groups, budget=verdict, few_calls=few_calls)
+    if not isinstance(turns, TurnTable):  # the rest needs each turn's own figures
+        return report
+    return replace(
+        report,
+        advice=advise(turns, verdict) if verdict else None,
+        segments={name: metric_of(turns.timed.column_sample(name)) for name in SEGMENTS},
+        tail=find_tail(turns),
+        patterns=find_patterns(turns),
+    )
+
+
+def _summarise(turns: Measures) -> Summary:
+    problems, notes = turns.remarks()
+    spent = turns.time_spent()  # sums add up; percentiles of stages do not
+    waited = spent.pop("wait_ms", 0)
+    return Summary(
+        turns=turns.counts(),
+        conversations=turns.conversations(),
+        problems=dict(problems.most_common()),
+        notes=dict(notes.most_common()),
+        disagreements=turns.disagreements(),
+        metrics={name: metric_of(turns.sample(name)) for name in METRICS},
+        shares={stage: round(ms / waited, 4) for stage, ms in spent.items() if waited},
+    )
+
+
+def metric_of(sample: Distribution) -> Metric:
+    p50, p95, p99, largest = sample.percentiles((50, 95, 99, 100))
+    intervals = sample.intervals((50, 95, 99))
+    return Metric(len(sample), sample.estimated, sample.mean(), p50, p95, p99, largest, *intervals)

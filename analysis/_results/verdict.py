@@ -1,0 +1,99 @@
+"""Holds turns against a budget."""
+
+from dataclasses import dataclass
+
+from otelvoice._model.record import METRICS, STATUSES
+from otelvoice._support.errors import UserError
+from otelvoice.analysis._results.budget import Budget, Limit
+from otelvoice.analysis._turns.measures import Measures
+
+
+@dataclass(frozen=True)
+class LimitVerdict:
+    metric: str
+    percentile: float
+    limit_ms: float
+    measured_ms: float
+    over_ms: float  # 0 when within
+    n: int
+    estimated: int  # how many of the `n` values are estimates
+    within: bool | None  # None: too few turns to tell at the confidence asked for
+
+
+@dataclass(frozen=True)
+class RateVerdict:
+    status: str
+    limit: float
+    count: int
+    out_of: int
+    over: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    within: bool | None
+    limits: list[LimitVerdict]
+    rates: list[RateVerdict]
+    skipped: list[Limit]
+    confidence: float | None
+
+
+def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> Verdict:
+    """Raises `UserError` for a limit on something that no turn measured."""
+    if confidence is not None and not 0.5 < confidence < 1:
+        raise UserError(
+            f"the confidence must lie between 0.5 and 1, as 0.95 does, not {confidence:g}"
+        )
+    skipped = [
+        limit
+        for limit in budget.limits
+        if budget.is_preset and limit.metric != "wait_ms" and not turns.sample(limit.metric)
+    ]
+    counts = turns.counts()
+    # Greetings and turns that the user talked past were never owed an answer.
+    owed = counts["answered"] + counts["no_reply"]
+    rates = [
+        _judge_rate(budget, "no_reply", counts["no_reply"], owed),
+        _judge_rate(budget, "incomplete", counts["incomplete"], owed + counts["incomplete"]),
+    ]
+    if counts["answered"]:
+        limits = [
+            _judge_limit(turns, limit, confidence)
+            for limit in budget.limits
+            if limit not in skipped
+        ]
+    elif counts["no_reply"] and rates[0].over:
+        limits = []
+    else:
+        found = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+        raise UserError(f"no turn was answered ({found}), so the budget cannot be checked")
+    outcomes = [limit.within for limit in limits] + [not rate.over for rate in rates]
+    within = False if False in outcomes else None if None in outcomes else True
+    return Verdict(within, limits, rates, skipped, confidence)
+
+
+def _judge_rate(budget: Budget, status: str, count: int, out_of: int) -> RateVerdict:
+    limit = budget.rates[f"max_{status}_rate"]
+    return RateVerdict(status, limit, count, out_of, over=out_of > 0 and count / out_of > limit)
+
+
+def _judge_limit(turns: Measures, limit: Limit, confidence: float | None) -> LimitVerdict:
+    sample = turns.sample(limit.metric)
+    measured = sample.percentile(limit.percent)
+    if measured is None:
+        known = ", ".join(metric for metric in METRICS if turns.sample(metric))
+        raise UserError(
+            f"the budget limits {limit.metric}, which these turns never measured. They have {known}"
+        )
+    over = max(round(measured - limit.ms, 3), 0.0)
+    within: bool | None = not over
+    if confidence is not None:  # each claim is one-sided
+        low, high = sample.interval(limit.percent, 2 * confidence - 1)
+        surely_over, surely_within = (
+            low is not None and low > limit.ms,
+            high is not None and high <= limit.ms,
+        )
+        within = False if surely_over else True if surely_within else None
+    return LimitVerdict(
+        limit.metric, limit.percent, limit.ms, measured, over, len(sample), sample.estimated, within
+    )

@@ -1,0 +1,145 @@
+"""A report's figures, worked out in the database: only counts and percentiles come back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from otelvoice._model import names
+from otelvoice._model.record import METRICS, STAGES, STATUSES
+from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.clickhouse import sql
+from otelvoice.analysis._sources.clickhouse.connection import Connection
+from otelvoice.analysis._sources.clickhouse.staging import (
+    STAGED,
+    stage_final_turns,
+    stage_other_turns,
+)
+from otelvoice.analysis._sources.loader import Warn
+from otelvoice.analysis._turns.labels import label
+from otelvoice.analysis._turns.measures import Disagreements, Groups
+from otelvoice.analysis._turns.selection import Selection
+from otelvoice.analysis._turns.statistics import Distribution
+from otelvoice.analysis._turns.table import TurnTable
+
+MOST_GROUPS = 50
+
+# A turn that names no conversation is a call of its own.
+_CALL = "if(call = '', rowNumberInAllBlocks(), cityHash64(call))"
+_AS_TEXT = "toJSONString(labels)"
+
+
+def measures_in_database(
+    connection: Connection, selection: Selection, by: Sequence[str], warn: Warn
+) -> "DatabaseMeasures | None":
+    """None if the turns are few enough to fetch."""
+    scanned = sql.scanned(connection, selection)
+    turn_spans = (
+        f"SELECT count() FROM {sql.TABLE} WHERE SpanName = '{names.TURN_SPAN}' AND {scanned}"
+    )
+    if connection.rows(turn_spans)[0][0] <= connection.fetch_turns:
+        return None
+    stage_final_turns(connection, selection, by)
+    if connection.rows(f"SELECT countIf(is_final) FROM {STAGED}")[0][0] <= connection.fetch_turns:
+        return None
+    fetched = stage_other_turns(connection, selection, by, warn)
+    warn("worked out in ClickHouse, so with no segments, tail, patterns or advice")
+    return DatabaseMeasures(connection, "is_final", fetched)
+
+
+class DatabaseMeasures:
+    """`fetched` has those of the turns whose spans were read, as only they can have remarks."""
+
+    def __init__(self, connection: Connection, condition: str, fetched: TurnTable) -> None:
+        self._connection, self._condition, self._fetched = connection, condition, fetched
+        self._rows = f"FROM {STAGED} WHERE {condition}"
+
+    def counts(self) -> dict[str, int]:
+        found = dict(self._connection.rows(f"SELECT status, count() {self._rows} GROUP BY status"))
+        return {"total": sum(found.values()), **{name: found.get(name, 0) for name in STATUSES}}
+
+    def conversations(self) -> int:
+        return int(
+            self._connection.rows(f"SELECT uniqExact(call) {self._rows} AND call != ''")[0][0]
+        )
+
+    def remarks(self) -> tuple[Counter[str], Counter[str]]:
+        return self._fetched.remarks()
+
+    def disagreements(self) -> Disagreements | None:
+        return self._fetched.disagreements()
+
+    def sample(self, metric: str) -> Distribution:
+        assert metric in METRICS
+        status = "no_reply" if metric == "waited_ms" else "answered"
+        return _Column(self._connection, metric, f"{self._rows} AND status = '{status}'")
+
+    def time_spent(self) -> dict[str, float]:
+        columns = ("wait_ms", *STAGES)
+        sums = ", ".join(f"sumKahan({column})" for column in columns)
+        timed = "status = 'answered' AND wait_ms IS NOT NULL"
+        (row,) = self._connection.rows(f"SELECT {sums} {self._rows} AND {timed}")
+        return {name: ms for name, ms in zip(columns, row, strict=True) if ms is not None}
+
+    def groups(self, keys: Sequence[str]) -> Groups["DatabaseMeasures"]:
+        distinct = f"SELECT labels, {_AS_TEXT} {self._rows} GROUP BY labels"
+        found = self._connection.rows(f"{distinct} LIMIT {MOST_GROUPS + 1}")
+        if len(found) > MOST_GROUPS:
+            raise UserError(f"--by gives over {MOST_GROUPS} groups, the limit in a database")
+        for place, key in enumerate(keys):
+            if all(values[place] is None for values, _ in found):
+                raise UserError(f"no turn has the attribute {key!r}")
+        own = [[label(record, key) for key in keys] for record in self._fetched.records()]
+        return {
+            tuple(values): DatabaseMeasures(
+                self._connection,
+                f"{self._condition} AND {_AS_TEXT} = {self._connection.bind(text, 'String')}",
+                self._fetched.take(np.array([labels == list(values) for labels in own], bool)),
+            )
+            for values, text in found
+        }
+
+
+class _Column(Distribution):
+    def __init__(self, connection: Connection, metric: str, rows: str) -> None:
+        self._connection, self._metric = connection, metric
+        self._rows = f"{rows} AND {metric} IS NOT NULL"
+        name = (
+            "if(heard_ms IS NULL, 'e2e_ms', 'heard_ms')" if metric == "wait_ms" else f"'{metric}'"
+        )
+        totals = f"count(), countIf(has(inferred, {name})), sumKahan({metric})"
+        ((self.count, self.estimated, self._sum),) = connection.rows(
+            f"SELECT {totals} {self._rows}"
+        )
+
+    @cached_property
+    def calls(self) -> int:
+        return int(self._connection.rows(f"SELECT uniqExact({_CALL}) {self._rows}")[0][0])
+
+    def _total(self) -> float:
+        return float(self._sum)
+
+    def _ranked(self, ranks: Sequence[int]) -> list[float]:
+        # quantileExact takes the value at floor(level * count), from 0.
+        levels = ", ".join(f"{(rank - 0.5) / self.count:.17f}" for rank in ranks)
+        query = f"SELECT quantilesExact({levels})(assumeNotNull({self._metric})) {self._rows}"
+        return [round(value, 3) for value in self._connection.rows(query)[0][0]]
+
+    def _clustering(self, limits: Sequence[float]) -> list[tuple[int, float]]:
+        # Values are whole microseconds, so half of one makes the comparison safe.
+        counts = (
+            f"countIf({self._metric} < {ms + 0.0005:.4f}) AS b{n}" for n, ms in enumerate(limits)
+        )
+        by_call = f"SELECT count() AS size, {', '.join(counts)} {self._rows} GROUP BY {_CALL}"
+        sums = (f"sum(b{n}), sum(b{n} * b{n}), sum(b{n} * size)" for n in range(len(limits)))
+        query = f"SELECT sum(size * size), {', '.join(sums)} FROM ({by_call})"
+        ((sizes, *found),) = self._connection.rows(query)
+        total = self.count
+        return [
+            (
+                below,
+                (squares * total**2 - 2 * below * crossed * total + below**2 * sizes) / total**2,
+            )
+            for below, squares, crossed in zip(found[::3], found[1::3], found[2::3], strict=True)
+        ]

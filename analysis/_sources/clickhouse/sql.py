@@ -1,0 +1,88 @@
+"""Pieces of SQL about one span's row. Nothing of the user's is in their text."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+
+from otelvoice._assembly import livekit_spans, pipecat
+from otelvoice._model import names
+from otelvoice.analysis._sources.clickhouse.connection import Connection
+from otelvoice.analysis._turns.labels import field_named
+from otelvoice.analysis._turns.selection import Selection
+
+LONGEST_TRACE_MS = 4 * 3_600_000  # so far outside a time window, spans are looked for
+SILENCE_MS = 60_000  # speech may have ended so long before a turn's first span
+
+TABLE = "{table:Identifier}"
+START = "toUnixTimestamp64Nano(Timestamp)"
+END = f"({START} + reinterpretAsInt64(toUInt64(Duration)))"
+
+
+def attribute(name: str) -> str:
+    return f"SpanAttributes['{name}']"
+
+
+IS_TURN = f"(SpanName = '{names.TURN_SPAN}' AND {attribute(names.FORMAT)} != '')"
+IS_NATIVE = f"({IS_TURN} OR {attribute(names.INDEX)} != '')"
+TURN = f"if({IS_TURN}, SpanId, ParentSpanId)"
+IS_FRAMEWORKS = (
+    f"(SpanName IN {(*pipecat.SPAN_NAMES, *livekit_spans.SPAN_NAMES)} AND NOT {IS_NATIVE})"
+)
+
+_FIELDS = {
+    "service": "ServiceName",
+    "id": f"if({attribute(names.TURN_ID)} = '', {TURN}, {attribute(names.TURN_ID)})",
+    "conversation_id": f"nullIf({attribute(names.CONVERSATION)}, '')",
+    "status": attribute(names.STATUS),
+    "trace_id": "TraceId",
+    "span_id": TURN,
+}
+
+
+def label(connection: Connection, key: str) -> str:
+    """What `analysis._labels.label` gives, from a span of otelvoice's own."""
+    exact, loose = connection.bind(key, "String"), connection.bind(field_named(key), "String")
+    keys = (
+        f"arrayFilter(k -> NOT startsWith(k, '{names.PREFIX}') AND k != '{names.CONVERSATION}', "
+        "mapKeys(SpanAttributes))"
+    )
+    alike = f"arrayFirst(k -> lowerUTF8(k) = {loose}, {keys})"
+    return (
+        f"multiIf(has({keys}, {exact}), SpanAttributes[{exact}], {alike} != '', "
+        f"SpanAttributes[{alike}], {_FIELDS.get(field_named(key), 'NULL')})"
+    )
+
+
+def texts(connection: Connection, values: Iterable[str]) -> str:
+    forms = {unicodedata.normalize(form, value) for value in values for form in ("NFC", "NFD")}
+    return connection.bind(sorted(forms), "Array(String)")
+
+
+def overlaps(
+    connection: Connection, selection: Selection, start: str, end: str, margin_ms: float
+) -> str:
+    """Whether a stretch, in Unix nanoseconds, comes within the margin of the selection's time."""
+    bounds = (
+        (f"{end} >=", selection.since_ms - margin_ms),
+        (f"{start} <", selection.until_ms + margin_ms),
+    )
+    known = (f"{side} {_nanoseconds(connection, ms)}" for side, ms in bounds if math.isfinite(ms))
+    return " AND ".join(known) or "1"
+
+
+def scanned(connection: Connection, selection: Selection) -> str:
+    """In terms of the bare column, by which the table is partitioned and sorted."""
+    bounds = (
+        (">=", selection.since_ms - LONGEST_TRACE_MS),
+        ("<", selection.until_ms + LONGEST_TRACE_MS),
+    )
+    known = (
+        f"Timestamp {side} fromUnixTimestamp64Nano({_nanoseconds(connection, ms)})"
+        for side, ms in bounds
+        if math.isfinite(ms)
+    )
+    return " AND ".join(known) or "1"
+
+
+def _nanoseconds(connection: Connection, unix_ms: float) -> str:
+    return connection.bind(min(max(round(unix_ms * 1000) * 1000, 0), 2**63 - 1), "Int64")

@@ -1,0 +1,174 @@
+"""OTLP JSON, with the departures from its specification that are common in users' files."""
+
+from __future__ import annotations
+
+import base64
+import re
+from typing import Any
+
+from msgspec import Struct, convert
+from msgspec.json import Decoder
+
+from otelvoice._model.span import Event, Span
+from otelvoice.analysis._sources.input_file import Shard
+
+
+class _Message(Struct, rename="camel", gc=False):
+    pass
+
+
+class _Array(_Message):
+    values: list[_Value] = []
+
+
+class _KeyValues(_Message):
+    values: list[_KeyValue] = []
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bool_value: bool | None = None
+    bytes_value: str | None = None
+    array_value: _Array | None = None
+    kvlist_value: _KeyValues | None = None
+
+
+class _KeyValue(_Message):
+    key: str = ""
+    value: _Value | None = None
+
+
+class _Event(_Message):
+    name: str = ""
+    time_unix_nano: int = 0
+    attributes: list[_KeyValue] | None = None
+
+
+class _Status(_Message):
+    code: int | str = 0
+
+
+class _Span(_Message):
+    trace_id: str
+    span_id: str
+    start_time_unix_nano: int
+    end_time_unix_nano: int
+    parent_span_id: str | None = None
+    name: str = ""
+    attributes: list[_KeyValue] | None = None
+    events: list[_Event] | None = None
+    status: _Status | None = None
+
+
+class _ScopeSpans(_Message):
+    spans: list[_Span] | None = None
+
+
+class _Resource(_Message):
+    attributes: list[_KeyValue] | None = None
+
+
+class _ResourceSpans(_Message):
+    resource: _Resource | None = None
+    scope_spans: list[_ScopeSpans] | None = None
+
+
+class _Request(_Message):
+    resource_spans: list[_ResourceSpans]
+
+
+_FAILED = (2, "STATUS_CODE_ERROR")
+_decode = Decoder(_Request, strict=False).decode
+
+
+def decode_spans(text: bytes, shard: Shard | None = None) -> list[Span]:
+    """Raises `ValueError` unless `text` is one request, with the specification's field names."""
+    return _spans_of(_decode(text), shard or Shard())
+
+
+def _spans_of(request: _Request, shard: Shard) -> list[Span]:
+    spans = []
+    for group in request.resource_spans:
+        resource = _attributes(group.resource.attributes if group.resource else None)
+        for scope in group.scope_spans or ():
+            for span in scope.spans or ():
+                start, end = span.start_time_unix_nano, span.end_time_unix_nano
+                if not 0 <= start <= end < 2**64:
+                    start, end = checked_time(start), checked_time(end)
+                events = list(map(_event, span.events)) if span.events else ()
+                if shard.has(trace_id := _hex_id(span.trace_id)):
+                    parent_id = _hex_id(span.parent_span_id) if span.parent_span_id else None
+                    failed = span.status is not None and span.status.code in _FAILED
+                    ids, attributes = (
+                        (trace_id, _hex_id(span.span_id), parent_id),
+                        _attributes(span.attributes),
+                    )
+                    spans.append(
+                        Span(*ids, span.name, start, end, attributes, events, resource, failed)
+                    )
+    return spans
+
+
+def _event(event: _Event) -> Event:
+    return Event(event.name, checked_time(event.time_unix_nano), _attributes(event.attributes))
+
+
+def checked_time(unix_ns: int) -> int:
+    if not 0 <= unix_ns < 2**64:
+        raise ValueError(f"{unix_ns} is not a time in Unix nanoseconds")
+    return unix_ns
+
+
+def _hex_id(text: str) -> str:
+    if text[-1:] == "=":  # protobuf's own JSON has base64, which is always padded for an id
+        return base64.b64decode(text, altchars=b"-_").hex()
+    return text.lower()
+
+
+def _attributes(pairs: list[_KeyValue] | None) -> dict[str, Any]:
+    return {  # most values are found without a call
+        pair.key: (value := pair.value)
+        and (value.string_value or value.double_value or value.int_value or _value(value))
+        for pair in pairs or ()
+    }
+
+
+def _value(value: _Value | None) -> Any:
+    if value is None:
+        return None
+    if value.string_value is not None:
+        return value.string_value
+    if value.double_value is not None:
+        return value.double_value
+    if value.int_value is not None:
+        return value.int_value
+    if value.bool_value is not None:
+        return value.bool_value
+    if value.array_value is not None:
+        return [_value(item) for item in value.array_value.values]
+    if value.kvlist_value is not None:
+        return _attributes(value.kvlist_value.values)
+    return value.bytes_value
+
+
+def is_otlp(value: dict[str, Any]) -> bool:
+    return not value.keys().isdisjoint(("resourceSpans", "resource_spans", "batches"))
+
+
+def otlp_spans(value: dict[str, Any]) -> list[Span]:
+    return _spans_of(convert(normalised(value), _Request, strict=False), Shard())
+
+
+def normalised(value: dict[str, Any]) -> dict[str, Any]:
+    """From protobuf's own field names, or from Tempo's `batches`."""
+    if "resourceSpans" in value:
+        return {"resourceSpans": value["resourceSpans"] or []}
+    return {"resourceSpans": _camel_case(value.get("resource_spans", value.get("batches", [])))}
+
+
+def _camel_case(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {re.sub("_(.)", lambda m: m[1].upper(), k): _camel_case(v) for k, v in node.items()}
+    return [_camel_case(item) for item in node] if isinstance(node, list) else node

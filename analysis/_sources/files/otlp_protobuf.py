@@ -1,0 +1,111 @@
+"""OTLP protobuf: one message, several joined, or the Collector's length-prefixed file."""
+
+import base64
+from collections.abc import Iterator
+from typing import IO, Any
+
+from otelvoice._model.span import Event, Span
+from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.input_file import HEAD_BYTES, MAX_DOCUMENT_BYTES, InputFile, Shard
+
+_FIELD_1 = 0x0A  # `resource_spans`; as text, a line feed
+_ERROR = 2
+_ZSTD = b"\x28\xb5\x2f\xfd"
+
+
+def is_protobuf(head: bytes) -> bool:
+    # A trace id and a span id, with their lengths, are bytes that no text has.
+    starts_well = _FIELD_1 in (head[0], *head[4:5])
+    if starts_well and head[0] < 2 and b"\0" not in head[5:6] and len(head) == HEAD_BYTES:
+        return True  # a prefixed message, whose first span may lie beyond the head
+    return (starts_well and b"\x0a\x10" in head and b"\x12\x08" in head) or _ZSTD in head[:8]
+
+
+def read_protobuf(source: InputFile) -> Iterator[Span]:
+    from google.protobuf.message import DecodeError  # slow to import, and seldom needed
+    from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, TracesData
+
+    if _ZSTD in source.head[:8]:
+        raise UserError(f"{source.name} is compressed with zstd: export it plain, or as gzip")
+    # A prefix of 0x0A would announce 160 MB, so the two forms cannot be confused.
+    prefixed = source.head[0] != _FIELD_1
+    number = 0
+    while source.stream.peek(1):
+        number += 1
+        size = _prefix(source.stream) if prefixed else _field_size(source.stream)
+        if size is not None and size > MAX_DOCUMENT_BYTES:
+            raise source.too_large(f"message {number}")
+        message = source.stream.read(size or 0)
+        if size is None or len(message) < size:
+            source.warn(f"{source.name}: message {number} is cut short, so the rest is missing")
+            return
+        try:
+            kind = TracesData if prefixed else ResourceSpans
+            decoded: Any = kind.FromString(message)
+        except DecodeError:
+            source.warn(f"{source.name}: message {number} skipped: it is not valid OTLP")
+            continue
+        for group in decoded.resource_spans if prefixed else [decoded]:
+            yield from spans_of(group, source.shard)
+
+
+def _prefix(stream: IO[bytes]) -> int | None:
+    prefix = stream.read(4)
+    return int.from_bytes(prefix, "big") if len(prefix) == 4 else None
+
+
+def _field_size(stream: IO[bytes]) -> int | None:
+    """Joined messages are one long list of field 1, which can be read an entry at a time."""
+    if stream.read(1)[0] != _FIELD_1:
+        return None
+    size = 0
+    for shift in range(0, 64, 7):
+        if not (byte := stream.read(1)):
+            break
+        size |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return size
+    return None
+
+
+def spans_of(group: Any, shard: Shard | None = None) -> Iterator[Span]:
+    resource = _attributes(group.resource.attributes)
+    for scope in group.scope_spans:
+        for span in scope.spans:
+            trace_id = span.trace_id.hex()
+            if shard and not shard.has(trace_id):
+                continue
+            yield Span(
+                trace_id,
+                span.span_id.hex(),
+                span.parent_span_id.hex() or None,
+                span.name,
+                span.start_time_unix_nano,
+                span.end_time_unix_nano,
+                _attributes(span.attributes),
+                [Event(e.name, e.time_unix_nano, _attributes(e.attributes)) for e in span.events],
+                resource,
+                span.status.code == _ERROR,
+            )
+
+
+def _attributes(pairs: Any) -> dict[str, Any]:
+    # A field that is not set reads as empty or 0, so only such values need a closer look.
+    return {
+        pair.key: (value := pair.value).string_value
+        or value.double_value
+        or value.int_value
+        or _value(value)
+        for pair in pairs
+    }
+
+
+def _value(value: Any) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return [_value(item) for item in value.array_value.values]
+    if kind == "kvlist_value":
+        return _attributes(value.kvlist_value.values)
+    if kind == "bytes_value":
+        return base64.b64encode(value.bytes_value).decode()
+    return kind and getattr(value, kind)

@@ -1,0 +1,47 @@
+"""`--map` files."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from otelvoice._assembly.mapped import MappedDialect, Moment, StageRule, TurnRule
+from otelvoice._model.names import MARKS
+from otelvoice._model.record import STAGE_OF_INSTANT
+from otelvoice.analysis._sources.toml import load_toml, suggest
+
+_TABLES = ("turn", "stages", "instants")
+_INSTANTS = tuple(dict.fromkeys((*MARKS, *STAGE_OF_INSTANT)))
+
+T = TypeVar("T")
+
+
+def load_map(path: Path) -> MappedDialect:
+    return load_toml(path, "map", _parse)
+
+
+def _parse(document: dict[str, Any]) -> MappedDialect:
+    tables = {name.lower(): table for name, table in document.items()}
+    for name in tables.keys() - set(_TABLES):
+        raise ValueError(f"{name!r} is not one of its tables{suggest(name, _TABLES)}")
+    if "turn" not in tables:
+        raise ValueError('it must say which span is the turn: write [turn] and span = "NAME"')
+    stages, instants = (_convert(tables.get(name, {}), dict, name) for name in _TABLES[1:])
+    for name in instants.keys() - set(_INSTANTS):
+        raise ValueError(f"{name!r} is not an instant{suggest(name, _INSTANTS)}")
+    if "speech_end" not in instants:
+        raise ValueError("[instants] must give speech_end, from which the wait is counted")
+    return MappedDialect(
+        _convert(tables["turn"], TurnRule, "turn"),
+        {kind: _convert(rule, StageRule, f"stages.{kind}") for kind, rule in stages.items()},
+        {name: _convert(rule, Moment, f"instants.{name}") for name, rule in instants.items()},
+    )
+
+
+def _convert(value: Any, kind: type[T], where: str) -> T:
+    if isinstance(value, str | list) and kind in (TurnRule, StageRule):
+        value = {"span": value}
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"in {where}: {error}") from None

@@ -1,0 +1,1 @@
+"""A module for each format that has one row for each turn."""

@@ -1,0 +1,1 @@
+"""Sets of turns: their columns of numbers, how to select some, and their statistics."""

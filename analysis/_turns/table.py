@@ -1,0 +1,275 @@
+"""Turns as columns of numbers, so that a report on a million of them is array arithmetic."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from hashlib import blake2b
+from struct import Struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
+from otelvoice._model.turn import TurnFacts, tidy_ms
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.errors import UserError
+from otelvoice.analysis._turns.labels import FIELDS, field_named, label, listed
+from otelvoice.analysis._turns.measures import AGREEMENT_MS, Disagreements, Groups
+from otelvoice.analysis._turns.statistics import Sample
+
+SEGMENTS = ("endpoint_and_asr", "to_llm_input", "to_first_token", "to_sound")
+# In order of occurrence. A path with work of any other kind is read from its record.
+KINDS = (
+    *("endpoint", "asr_final", "retrieve", "tool", "llm"),
+    *("text_buffer", "tts", "playback", "untraced"),
+)
+# Text is held as a fingerprint: turns that share one need only one of their records read.
+_ABOUT = ("time", "status", "estimated", "path", "call", "labels", "remarks")
+COLUMNS = (*_ABOUT, *METRICS, *SEGMENTS, *(f"path.{kind}" for kind in KINDS))
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
+Fetch = Callable[[list[int]], Sequence[Turn]]
+
+_NO_PATH, _USUAL_PATH, _OWN_PATH = range(3)
+_FETCHED_AT_ONCE = 2_000
+_PLACE = {name: place for place, name in enumerate(COLUMNS)}
+_STATUS: dict[str, int] = {status: code for code, status in enumerate(STATUSES)}
+_KINDS = frozenset(KINDS)
+_pack = Struct(f"{len(COLUMNS)}d").pack
+
+
+def row_of(record: Record) -> bytes:
+    """One number for each of `COLUMNS`. Unknown is NaN."""
+    path, estimated = record.path or {}, 0
+    if record.inferred:
+        estimated = sum(record.is_estimate(name) << bit for bit, name in enumerate(METRICS))
+    values = (
+        record.time,
+        _STATUS[record.status],
+        estimated,
+        _NO_PATH if not path else _USUAL_PATH if _KINDS.issuperset(path) else _OWN_PATH,
+        (record.conversation_id and _fingerprint(record.conversation_id)) or 0,
+        _fingerprint(record.attributes),
+        _fingerprint((record.problems, record.notes)) if record.problems or record.notes else 0,
+        *record.metrics(),
+        *_segments(record),
+        *map(path.get, KINDS),
+    )
+    return _pack(*[math.nan if value is None else value for value in values])
+
+
+def _fingerprint(value: object) -> int:
+    return _hash(encode_json(value))
+
+
+@lru_cache(4_096)
+def _hash(text: bytes) -> int:
+    """53 bits, which a float holds exactly."""
+    return int.from_bytes(blake2b(text, digest_size=7).digest(), "big") >> 3
+
+
+def _segments(record: Record) -> list[float | None]:
+    """A segment is unknown unless both of its ends are known."""
+    wait, at = record.wait_ms or 0.0, record.at
+    endpoint, transcript = at.get("endpoint", math.inf), at.get("transcript", math.inf)
+    heard = transcript if transcript <= wait and not transcript < endpoint <= wait else endpoint
+    token = at.get("first_token")
+    asked = (
+        at.get("retrieved") if record.llm_ttft_ms is None else token and token - record.llm_ttft_ms
+    )
+    segments: list[float | None] = []
+    reached, known = 0.0, True
+    for end in (heard if heard <= wait else None, asked, token, wait):
+        if end is None or end <= reached:
+            segments.append(0.0 if known and end is not None else None)
+        else:
+            segments.append(tidy_ms(end - reached) if known else None)
+            reached = end
+        known = end is not None
+    return segments
+
+
+class TurnTable:
+    """Some of the rows of a table, in time order. `fetch` gives the turns of its rows."""
+
+    def __init__(self, table: Floats, rows: Indices, fetch: Fetch) -> None:
+        self._table, self.rows, self._fetch = table, rows, fetch
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> "TurnTable":
+        return cls.of_turns([(record, None) for record in records])
+
+    @classmethod
+    def of_turns(cls, turns: Sequence[Turn]) -> "TurnTable":
+        rows = b"".join(row_of(record) for record, _ in turns)
+        return cls.of_rows(rows, lambda wanted: [turns[row] for row in wanted])
+
+    @classmethod
+    def of_rows(cls, rows: bytes | bytearray, fetch: Fetch) -> "TurnTable":
+        table = np.frombuffer(rows).reshape(-1, len(COLUMNS))
+        return cls(table, np.arange(len(table)), fetch)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, column: str) -> Floats:
+        return self._table[:, _PLACE[column]][self.rows]
+
+    def take(self, which: Indices | NDArray[np.bool_] | slice) -> "TurnTable":
+        return TurnTable(self._table, self.rows[which], self._fetch)
+
+    def turns(self) -> Sequence[Turn]:
+        return self._fetch(self.rows.tolist())
+
+    def each_record(self) -> Iterator[Record]:
+        """Without holding them all at once."""
+        for start in range(0, len(self), _FETCHED_AT_ONCE):
+            yield from self.take(slice(start, start + _FETCHED_AT_ONCE)).records()
+
+    def records(self) -> list[Record]:
+        return [record for record, _ in self.turns()]
+
+    def with_status(self, *statuses: str) -> "TurnTable":
+        return self.take(
+            np.array([name in statuses for name in STATUSES])[self["status"].astype(int)]
+        )
+
+    def known(self, metric: str) -> "TurnTable":
+        return self.take(~np.isnan(self[metric]))
+
+    @cached_property
+    def answered(self) -> "TurnTable":
+        return self.with_status("answered")
+
+    @cached_property
+    def timed(self) -> "TurnTable":
+        waited = self.answered.known("wait_ms")
+        return self.answered if len(waited) == len(self.answered) else waited
+
+    @cached_property
+    def calls(self) -> Indices:
+        """A number for each conversation. A turn that names none is a call of its own."""
+        call = self["call"]
+        return np.unique(np.where(call, call, -1 - self.rows), return_inverse=True)[1]
+
+    def estimates(self, metric: str) -> NDArray[np.bool_]:
+        return (self._estimate_bits >> METRICS.index(metric) & 1).astype(np.bool_)
+
+    @cached_property
+    def _estimate_bits(self) -> NDArray[np.int32]:
+        return self["estimated"].astype(np.int32)
+
+    def column_sample(self, column: str) -> Sample:
+        values = self[column]
+        known = ~np.isnan(values)
+        estimated = np.count_nonzero(self.estimates(column) & known) if column in METRICS else 0
+        if known.all():
+            return Sample(values, self.calls, int(estimated))
+        return Sample(values[known], self.calls[known], int(estimated))
+
+    def sample(self, metric: str) -> Sample:
+        """Over the answered turns, except for `waited_ms`, which only unanswered ones have."""
+        turns = self.with_status("no_reply") if metric == "waited_ms" else self.answered
+        return turns.column_sample(metric)
+
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self["status"].astype(int), minlength=len(STATUSES)).tolist()
+        return {"total": len(self), **dict(zip(STATUSES, counts, strict=True))}
+
+    def conversations(self) -> int:
+        return int(np.count_nonzero(np.diff(np.sort(self["call"]), prepend=0)))
+
+    def remarks(self) -> tuple[Counter[str], Counter[str]]:
+        problems: Counter[str] = Counter()
+        notes: Counter[str] = Counter()
+        kinds, examples = self.take(self["remarks"] > 0)._examples("remarks")
+        for record, count in zip(examples, np.bincount(kinds).tolist(), strict=True):
+            for problem in record.problems:
+                problems[problem] += count
+            notes.update(dict.fromkeys(record.notes, count))
+        return problems, notes
+
+    def disagreements(self) -> Disagreements | None:
+        turns = self.known("framework_wait_ms")
+        theirs, perceived = turns["framework_wait_ms"], turns["perceived_ms"]
+        ours = np.where(np.nan_to_num(perceived), perceived, turns["wait_ms"])
+        apart = np.nan_to_num(np.abs(ours - theirs))
+        if not (count := int((apart > AGREEMENT_MS).sum())):
+            return None
+        worst = int(apart.argmax())
+        (record,) = turns.take(np.array([worst])).records()
+        return Disagreements(count, record.id, float(ours[worst]), float(theirs[worst]))
+
+    def time_spent(self) -> dict[str, float]:
+        return self.timed._totals({name: name for name in ("wait_ms", *STAGES)})
+
+    def has_paths(self) -> bool:
+        return bool(self["path"].all())
+
+    def mean_path(self) -> dict[str, float]:
+        own = self["path"] == _OWN_PATH
+        totals = self.take(~own)._totals({kind: f"path.{kind}" for kind in KINDS})
+        for record in self.take(own).each_record():
+            for kind, ms in (record.path or {}).items():
+                totals[kind] = totals.get(kind, 0) + ms
+        return {kind: ms / len(self) for kind, ms in totals.items()}
+
+    def mean_stages(self) -> dict[str, float]:
+        totals = self._totals({stage: stage for stage in STAGES})
+        return {stage: ms / len(self) for stage, ms in totals.items() if ms}
+
+    def _totals(self, columns: dict[str, str]) -> dict[str, float]:
+        found = ((name, self[column]) for name, column in columns.items())
+        return {name: float(np.nansum(ms)) for name, ms in found if not np.isnan(ms).all()}
+
+    def label_keys(self) -> set[str]:
+        return {key for record in self._labelled[1] for key in record.attributes}
+
+    def labels(self, key: str) -> tuple[Indices, list[str | None]]:
+        """For each turn, the place of its value in the list of distinct values."""
+        field = field_named(key)
+        if field not in FIELDS:
+            kinds, examples = self._labelled
+        elif field in ("status", "conversation_id"):
+            kinds, examples = self._examples("labels", "status" if field == "status" else "call")
+        else:
+            kinds, examples = np.arange(len(self)), self.records()
+        places: dict[str | None, int] = {}
+        codes = [places.setdefault(label(record, key), len(places)) for record in examples]
+        return np.array(codes, np.intp)[kinds], list(places)
+
+    def required_labels(self, key: str) -> tuple[Indices, list[str | None]]:
+        codes, values = self.labels(key)
+        if not any(value is not None for value in values):
+            keys = listed(self.label_keys() | {"id", "status"})
+            raise UserError(f"no turn has the attribute {key!r}: try {keys}")
+        return codes, values
+
+    def groups(self, keys: Sequence[str]) -> Groups["TurnTable"]:
+        columns = [self.required_labels(key) for key in keys]
+        kinds = _combined(codes for codes, _ in columns)
+        order = np.argsort(kinds, kind="stable")
+        members = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+        return {tuple(v[codes[m[0]]] for codes, v in columns): self.take(m) for m in members}
+
+    @cached_property
+    def _labelled(self) -> tuple[Indices, Sequence[Record]]:
+        return self._examples("labels")
+
+    def _examples(self, *columns: str) -> tuple[Indices, Sequence[Record]]:
+        """The first record of each kind, by these columns, and each turn's place among them."""
+        kinds = _combined(np.unique(self[name], return_inverse=True)[1] for name in columns)
+        firsts = np.full(kinds.max(initial=-1) + 1, len(self))
+        firsts[kinds[::-1]] = np.arange(len(self))[::-1]
+        order = np.argsort(firsts)
+        return np.argsort(order)[kinds], self.take(firsts[order]).records()
+
+
+def _combined(columns: Iterator[Indices]) -> Indices:
+    kinds = next(columns)
+    for codes in columns:
+        kinds = np.unique(kinds * (codes.max(initial=0) + 1) + codes, return_inverse=True)[1]
+    return kinds

@@ -1,0 +1,1 @@
+"""A module for each form of output. None works out a figure, or reads another's text."""

@@ -1,0 +1,6 @@
+class Refused(Exception):
+    """A request that gets this HTTP status, and the reason."""
+
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        self.status = status

@@ -1,0 +1,202 @@
+"""Follows the logs, and keeps each turn's record as reading all the stored spans would give it."""
+
+import time
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from otelvoice._assembly.assembler import Assembler
+from otelvoice._assembly.dialect import Dialect
+from otelvoice._assembly.live import SETTLE_S
+from otelvoice._model.build import build_record
+from otelvoice._model.metrics import Counted
+from otelvoice._model.record import Record
+from otelvoice._model.span import Span
+from otelvoice._model.turn import TurnFacts
+from otelvoice._server.store.folder import Folder, batch_at, spans_in
+from otelvoice._server.store.index import Index, group_number
+from otelvoice._server.store.metrics import Metrics
+from otelvoice._support.encoding import encode_json
+from otelvoice._support.losses import warn_once
+
+LATE_SPAN_TIMEOUT_S = 120.0  # for spans known to exist, before their turn counts as incomplete
+
+_SPANS_A_ROUND = 15_000
+_SPANS_HELD = 100_000  # a span for an older group has the group's others read again
+_MOST_DUE = 200_000
+
+
+def restore(
+    assembler: Assembler, folder: Folder, sources: Iterable[tuple[int, int]]
+) -> list[Hashable]:
+    """Give the assembler these groups' stored spans, and return their keys."""
+    groups_in: dict[int, set[int]] = defaultdict(set)
+    for group, batch in sources:
+        groups_in[batch].add(group)
+    restored: dict[Hashable, None] = {}
+    for batch, groups in sorted(groups_in.items()):
+        for span in folder.spans_of(batch):
+            for key in assembler.keys_of(span):
+                if group_number(key) in groups:
+                    assembler.add_to(key, span)
+                    restored[key] = None
+    return list(restored)
+
+
+class Indexer:
+    """What lies before `live_from` was stored by an earlier server, and adds to no metric."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        mapped: Dialect | None,
+        metrics: Metrics,
+        live_from: Sequence[int],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._folder, self._mapped, self._metrics, self._clock = folder, mapped, metrics, clock
+        self._live_from = list(live_from)
+        self._index = Index(folder.index)
+        # When each group's turns count, if no more of its spans come: soon, and after a long wait.
+        self._due = {wait: OrderedDict[int, float]() for wait in (SETTLE_S, LATE_SPAN_TIMEOUT_S)}
+        self.recover()
+
+    def recover(self) -> None:
+        """Go back to what the index holds, as after a write to it has failed."""
+        self._assembler = Assembler(self._mapped)
+        self._held: OrderedDict[int, tuple[Hashable, int]] = OrderedDict()  # and its span count
+        self._spans_held = 0
+        self.positions = self._index.positions()
+
+    def step(self, ends: Sequence[int]) -> bool:
+        """Index some of what lies before `ends`. False if there was nothing to do."""
+        is_live = all(
+            at >= start for at, start in zip(self.positions, self._live_from, strict=True)
+        )
+        positions, batches = self._read(ends if is_live else self._live_from)
+        due = self._take_due()
+        if not batches and not due:
+            return False
+        with self._index.transaction():
+            known, changed = self._assemble(batches, due)
+            quiet = due | dict.fromkeys(changed, 0.0)
+            counts = [self._write(g, g in known, s, is_live) for g, s in quiet.items()]
+            self._index.advance(positions)
+        self.positions = positions
+        for record, turn, counted in (count for group in counts for count in group if is_live):
+            self._metrics.observe(record, turn, counted)
+        self._let_go()
+        return True
+
+    def forget_what_was_removed(self) -> None:
+        """A group that lost only some of its spans is worked out again from the rest."""
+        firsts = [min(log.starts(), default=0) for log in self._folder.logs]
+        with self._index.transaction():
+            groups = self._index.remove_sources(firsts)
+            for group in groups:
+                self._release(group)
+            self._hold(groups)
+            for group in groups:
+                self._write(group, True, LATE_SPAN_TIMEOUT_S, False)
+
+    def _read(self, ends: Sequence[int]) -> tuple[list[int], list[tuple[int, list[Span]]]]:
+        positions, batches = list(self.positions), []
+        for log in self._folder.logs:
+            count, encoding = 0, log.encoding
+            for position, message, after in log.messages(positions[encoding], ends[encoding]):
+                batches.append((batch_at(position, encoding), spans_in(message, encoding)))
+                positions[encoding] = after
+                if (count := count + len(batches[-1][1]) + 1) >= _SPANS_A_ROUND:
+                    break
+        return positions, batches
+
+    def _take_due(self) -> dict[int, float]:
+        """Groups, and for how long each has been quiet."""
+        now, due = self._clock(), dict[int, float]()
+        for quiet_s, queue in self._due.items():
+            while queue and len(due) < _SPANS_A_ROUND:
+                if next(iter(queue.values())) > now and len(queue) < _MOST_DUE:
+                    break
+                due[queue.popitem(last=False)[0]] = quiet_s
+        return due
+
+    def _assemble(
+        self, batches: list[tuple[int, list[Span]]], due: Iterable[int]
+    ) -> tuple[set[int], dict[int, None]]:
+        """Returns the groups that the index had before, and those that the batches add to."""
+        arrivals: dict[Hashable, list[tuple[int, Span]]] = defaultdict(list)
+        for batch, spans in batches:
+            for span in spans:
+                for key in self._assembler.keys_of(span):
+                    arrivals[key].append((batch, span))
+        numbers = {key: group_number(key) for key in arrivals}
+        known = self._hold([*numbers.values(), *due])
+        for key, group in numbers.items():
+            for _, span in arrivals[key]:
+                self._assembler.add_to(key, span)
+            self._count_held(group, key, len(arrivals[key]))
+        self._index.add_sources(
+            {(g, batch) for k, g in numbers.items() for batch, _ in arrivals[k]}
+        )
+        return known, dict.fromkeys(numbers.values())
+
+    def _hold(self, groups: list[int]) -> set[int]:
+        """Bring into memory those of the groups that have stored spans, and return them."""
+        sources = self._index.sources(group for group in groups if group not in self._held)
+        for key in restore(self._assembler, self._folder, sources):
+            self._count_held(group_number(key), key, 10)
+        return {group for group in groups if group in self._held} | {g for g, _ in sources}
+
+    def _count_held(self, group: int, key: Hashable, spans: int) -> None:
+        self._held[group] = key, self._held.pop(group, (key, 0))[1] + spans
+        self._spans_held += spans
+
+    def _let_go(self) -> None:
+        while self._spans_held > _SPANS_HELD and len(self._held) > 1:
+            self._release(next(iter(self._held)))
+
+    def _release(self, group: int) -> None:
+        if group in self._held:
+            key, spans = self._held.pop(group)
+            self._spans_held -= spans
+            del self._assembler.groups[key]
+
+    def _write(
+        self, group: int, is_known: bool, quiet_s: float, is_live: bool
+    ) -> list[tuple[Record, TurnFacts, Counted]]:
+        """Returns the turns that count now, each with how far it had been counted."""
+        stored = {(s.span, s.position): s for s in self._index.turns_of(group)} if is_known else {}
+        counts, waits = [], set()
+        for record, turn in self._turns(group):
+            old = stored.get((record.span_id or "", record.position))
+            counted = before = old.counted if old else Counted.NOT_YET
+            is_open = turn.in_progress and is_live and quiet_s < LATE_SPAN_TIMEOUT_S
+            is_over = quiet_s or record.heard_ms is not None  # else its playback may yet be marked
+            if before or not is_live or (is_over and not is_open):
+                counted = max(before, Counted.after(record))
+                counts += [(record, turn, before)] * (counted > before)
+            else:
+                waits.add(LATE_SPAN_TIMEOUT_S if is_open else SETTLE_S)
+            if old and old.counted == counted == before > 0 and old.record == encode_json(record):
+                del stored[old.span, old.position]
+                continue
+            is_unfit = is_open and record.status != "answered" and not counted
+            self._index.add_turn(
+                group, record, counted, is_unfit and self._clock() + LATE_SPAN_TIMEOUT_S
+            )
+        for old in stored.values():
+            self._index.remove_turn(group, old)
+        for queue in self._due.values():
+            queue.pop(group, None)
+        if waits:
+            self._due[min(waits)][group] = self._clock() + min(waits)
+        return counts
+
+    def _turns(self, group: int) -> list[tuple[Record, TurnFacts]]:
+        if group not in self._held:
+            return []
+        try:
+            turns = self._assembler.groups[self._held[group][0]].turns()
+            return [(build_record(turn), turn) for turn in turns]
+        except Exception as error:  # one strange call must not stop the indexing of all the rest
+            warn_once(type(error), f"a group of stored spans could not be read: {error!r}")
+            return []

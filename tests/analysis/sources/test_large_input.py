@@ -1,0 +1,73 @@
+"""What is done only for large input must change no result."""
+
+import json
+import random
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from otelvoice._assembly import archive
+from otelvoice._model.span import Span
+from otelvoice.analysis._sources import parallel, query
+from otelvoice.analysis._turns import turn_store
+from otelvoice.exporters import OTLPJsonLinesExporter
+
+from support.programs import wait_until
+from support.server import varied_calls
+from support.stored import DATA, assemble, stored_spans
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("processes", [1, 3])
+def test_packing_and_sharing_change_nothing(app, clock, cli, tmp_path, monkeypatch, processes):
+    varied_calls(clock, random.Random(5), 20)
+    spans = app.spans
+    OTLPJsonLinesExporter(tmp_path / "spans.jsonl").export(spans[::2] + spans[1::2] + spans[::7])
+    with (tmp_path / "spans.jsonl").open("a") as file:
+        file.write(
+            'torn\n{"id": "b", "e2e_ms": 5}\n{"id": "a", "e2e_ms": 7, "n": 1' + "0" * 30 + "}\n"
+        )
+    commands = (["records"], ["report", "--json", "--by=language"], ["whatif", "--json"])
+    expected = [cli(*command, tmp_path, DATA) for command in commands]
+    monkeypatch.setattr(archive, "_QUIET_SPANS", 5)
+    monkeypatch.setattr(turn_store, "_KEPT_WHOLE", 0)
+    monkeypatch.setattr(query, "processes_for", lambda files: processes)
+    assert [cli(*command, tmp_path, DATA) for command in commands] == expected
+
+
+def test_ctrl_c_ends_every_process_quietly(app, clock, tmp_path):
+    varied_calls(clock, random.Random(5), 10)
+    path = app.save(tmp_path / "spans.jsonl")
+    path.write_bytes(path.read_bytes() * 500)
+    if parallel.processes_for([path]) == 1:
+        pytest.skip("one core")
+    command = [sys.executable, "-m", "otelvoice", "report", path]
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    wait_until(process.children)
+    children = process.children()
+    process.send_signal(signal.SIGINT)
+    assert (*process.communicate(), process.returncode) == (b"", b"", 130)
+    assert not any(child.is_running() for child in children)
+
+
+def test_a_chain_of_100_000_parents(cli, tmp_path):
+    spans = stored_spans("livekit-seed1")
+    root, start = spans[0], spans[0].start
+    chain = [
+        Span(root.trace_id, f"{n + 1:016x}", f"{n:016x}", "llm_node", start, start, {}, (), {})
+        for n in range(100_000)
+    ]
+    assert len(assemble(spans + chain)) >= len(assemble(spans))
+    turn = {"key": "voice.format", "value": {"intValue": 1}}
+    times = {"startTimeUnixNano": start, "endTimeUnixNano": start, "traceId": root.trace_id}
+    nested = [
+        times | {"spanId": s.span_id, "parentSpanId": s.parent_id, "name": "x"} for s in chain
+    ]
+    nested[0] |= {"name": "voice.turn", "attributes": [turn]}
+    (tmp_path / "f").write_text(
+        json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": nested}]}]})
+    )
+    assert cli("perfetto", tmp_path / "f").out.count('"name":"x"') == 99_999

@@ -1,0 +1,77 @@
+# promtool test rules tests/server/alerts.yml
+rule_files: [../../otelvoice/_server/deploy/alerts.yml]
+evaluation_interval: 30s
+
+tests:
+  - name: half of the turns go over after ten minutes, in the LLM, and recover ten minutes later
+    interval: 30s
+    input_series:
+      - series: voice_budget_allowed_ratio{limit="wait_ms", at="p95"}
+        values: 0.05x60
+      - series: voice_budget_turns_total{service="shop", limit="wait_ms", at="p95"}
+        values: 0+10x60
+      - series: voice_budget_over_total{service="shop", limit="wait_ms", at="p95"}
+        values: 0x20 5+5x19 100x20
+      - series: voice_stage_duration_seconds_count{service="shop", stage="endpoint"}
+        values: 0+10x60
+      - series: voice_stage_duration_seconds_sum{service="shop", stage="endpoint"}
+        values: 0+9x60
+      - series: voice_stage_duration_seconds_count{service="shop", stage="llm_first_token"}
+        values: 0+10x60
+      - series: voice_stage_duration_seconds_sum{service="shop", stage="llm_first_token"}
+        values: 0+3x20 68+8x40
+    alert_rule_test:
+      - { eval_time: 10m, alertname: VoiceBudgetBurningFast }
+      - eval_time: 16m
+        alertname: VoiceBudgetBurningFast
+        exp_alerts:
+          - exp_labels: { service: shop, limit: wait_ms, at: p95, severity: page }
+            exp_annotations:
+              summary: "shop: 50% of turns are over the limit on wait_ms (p95)"
+              stage: llm_first_token
+      - { eval_time: 22m, alertname: VoiceBudgetBurningFast }
+
+  - name: a fifth over p95 is a slow burn, and half over p50 is none
+    interval: 30s
+    input_series:
+      - series: voice_budget_allowed_ratio{limit="wait_ms", at="p95"}
+        values: 0.05x120
+      - series: voice_budget_allowed_ratio{limit="endpoint", at="p50"}
+        values: 0.5x120
+      - series: voice_budget_turns_total{service="shop", limit="wait_ms", at="p95"}
+        values: 0+10x120
+      - series: voice_budget_over_total{service="shop", limit="wait_ms", at="p95"}
+        values: 0+2x120
+      - series: voice_budget_turns_total{service="shop", limit="endpoint", at="p50"}
+        values: 0+10x120
+      - series: voice_budget_over_total{service="shop", limit="endpoint", at="p50"}
+        values: 0+5x120
+    alert_rule_test:
+      - { eval_time: 50m, alertname: VoiceBudgetBurningFast }
+      - eval_time: 50m
+        alertname: VoiceBudgetBurningSlowly
+        exp_alerts:
+          - exp_labels: { service: shop, limit: wait_ms, at: p95, severity: ticket }
+            exp_annotations:
+              summary: "shop: 20% of turns are over the limit on wait_ms (p95)"
+
+  - name: silence and refusals
+    interval: 1m
+    input_series:
+      - series: voice_turns_total{status="answered"}
+        values: 0+10x10 100x60
+      - series: otelvoice_requests_total{code="503"}
+        values: 0x10 1+1x20
+    alert_rule_test:
+      - { eval_time: 10m, alertname: VoiceSpansRefused }
+      - eval_time: 20m
+        alertname: VoiceSpansRefused
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "otelvoice is refusing spans, for a full disk or too much load" }
+      - { eval_time: 30m, alertname: VoiceTurnsAbsent }
+      - eval_time: 60m
+        alertname: VoiceTurnsAbsent
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations: { summary: No turn has reached otelvoice for 15 minutes or more }
