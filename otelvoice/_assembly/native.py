@@ -143,6 +143,7 @@ def _work(span: Span, index: int, kind: str) -> Work:
     work = Work(index, kind, start, span.end, span_id=span.span_id)
     if names.STAGE_FIRST_MS in attributes:
         work.first_output = ms_after(start, attributes[names.STAGE_FIRST_MS])
+        work.first_estimated = as_flag(attributes.get(names.STAGE_FIRST_ESTIMATED))
     if names.STAGE_INPUT_MS in attributes:
         work.input_ready = ms_after(start, attributes[names.STAGE_INPUT_MS])
     if names.STAGE_STREAMED in attributes or names.STAGE_ITEMS in attributes:

@@ -73,7 +73,7 @@ def _find_synthesis(answer: Answer) -> None:
         answer.times["playback_start"] = max(playing, tts.first_output or 0)
         answer.estimates.add("playback_start")
     if tts.input_ready is not None:
-        answer.note("first_text", tts.input_ready)
+        answer.note("first_text", tts.input_ready, tts.first_estimated)
 
 
 def _find_thinking(answer: Answer) -> None:
@@ -111,7 +111,7 @@ def _ended_with_its_output(work: Work) -> bool:
 
 def _note_output(answer: Answer, name: str, work: Work, used_at: int | None) -> None:
     if work.first_output is not None:
-        answer.note(name, work.first_output)
+        answer.note(name, work.first_output, work.first_estimated)
     elif _ended_with_its_output(work) and (end := work.end or 0) <= (used_at or end):
         answer.note(name, end, estimated=True)  # its output existed by then at the latest
 

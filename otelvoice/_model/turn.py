@@ -36,6 +36,7 @@ class Work(Struct, array_like=True, gc=False):
     discarded: bool = False
     span_id: str | None = None
     real_time_factor: float | None = None
+    first_estimated: bool = False  # `first_output` rests on a stream's item of unknown shape
 
     @property
     def finished(self) -> int | None:
