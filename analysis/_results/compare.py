@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from otelvoice._model.record import STAGES
+from otelvoice._model.coverage import RATE_OUT_OF
+from otelvoice._model.record import STAGES, WAIT_FIELDS
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results.report import REPORT_FORMAT
 from otelvoice.analysis._turns.labels import label
@@ -133,7 +134,7 @@ def _common_total(sides: list[TurnTable]) -> str:
     def coverage(metric: str) -> float:
         return min(len(side.known(metric)) / len(side) for side in sides)
 
-    for totals in (("heard_ms", "e2e_ms"), ("playback_ms", "first_audio_ms")):
+    for totals in (WAIT_FIELDS, ("playback_ms", "first_audio_ms")):
         if coverage(best := max(totals, key=coverage)):
             return best
     raise UserError("A and B have no total in common: both need heard_ms, or both e2e_ms")
@@ -158,8 +159,9 @@ def _verdict(moved: dict[str, bool], a: TurnTable, b: TurnTable, calls: int) -> 
         return "slower", "the typical turn takes longer"
     if moved.get("tail"):
         return "slower", "the slowest turns take longer"
-    owed = [side.with_status("answered", "no_reply", "incomplete") for side in (a, b)]
-    for status, what in (("no_reply", "got no answer"), ("incomplete", "are incomplete")):
+    for status, out_of in RATE_OUT_OF.items():
+        owed = [side.with_status(*out_of) for side in (a, b)]
+        what = "got no answer" if status == "no_reply" else "are incomplete"
         lost_a, lost_b = (
             np.isin(side.rows, side.with_status(status).rows).astype(np.float64) for side in owed
         )

@@ -61,7 +61,7 @@ def predict_wait(record: Record, facts: TurnFacts | None, changes: Changes) -> f
     if not (facts and can_replay(record, facts)):
         return _as_chain(record, changes).wait_ms or 0.0
     marks = _Replay(facts, record, changes).run().marks
-    sound = marks["first_audio" if record.heard_ms is None else "playback_start"]
+    sound = marks[SINCE_SPEECH_END[record.wait_field]]
     return to_ms(sound.time - marks["speech_end"].time)
 
 
@@ -195,7 +195,7 @@ def _as_chain(record: Record, changes: Changes) -> Record:
         if instant in record.at:
             at[instant] = round(record.at[instant] + shift, 3)
     wait = round((record.wait_ms or 0) + sum(new_path.values()) - sum(path.values()), 3)
-    at["first_audio" if record.heard_ms is None else "playback_start"] = wait
+    at[SINCE_SPEECH_END[record.wait_field]] = wait
     predicted = replace(record, at=at, stages=stages, path=record.path and new_path)
     for name, instant in SINCE_SPEECH_END.items():
         setattr(predicted, name, at.get(instant) if getattr(record, name) is not None else None)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from otelvoice._model.record import METRICS, STATUSES
+from otelvoice._model.coverage import RATE_OUT_OF
+from otelvoice._model.record import METRICS, STATUSES, Status
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results.budget import Budget, Limit
 from otelvoice.analysis._turns.measures import Measures
@@ -50,12 +51,7 @@ def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> V
         if budget.is_preset and limit.metric != "wait_ms" and not turns.sample(limit.metric)
     ]
     counts = turns.counts()
-    # Greetings and turns that the user talked past were never owed an answer.
-    owed = counts["answered"] + counts["no_reply"]
-    rates = [
-        _judge_rate(budget, "no_reply", counts["no_reply"], owed),
-        _judge_rate(budget, "incomplete", counts["incomplete"], owed + counts["incomplete"]),
-    ]
+    rates = [_judge_rate(budget, status, counts) for status in RATE_OUT_OF]
     if counts["answered"]:
         limits = [
             _judge_limit(turns, limit, confidence)
@@ -72,7 +68,8 @@ def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> V
     return Verdict(within, limits, rates, skipped, confidence)
 
 
-def _judge_rate(budget: Budget, status: str, count: int, out_of: int) -> RateVerdict:
+def _judge_rate(budget: Budget, status: Status, counts: dict[str, int]) -> RateVerdict:
+    count, out_of = counts[status], sum(counts[other] for other in RATE_OUT_OF[status])
     limit = budget.rates[f"max_{status}_rate"]
     return RateVerdict(status, limit, count, out_of, over=out_of > 0 and count / out_of > limit)
 

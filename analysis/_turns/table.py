@@ -10,6 +10,7 @@ from struct import Struct
 import numpy as np
 from numpy.typing import NDArray
 
+from otelvoice._model.coverage import STATUS_COVERED
 from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
 from otelvoice._model.turn import TurnFacts, tidy_ms
 from otelvoice._support.encoding import encode_json
@@ -171,8 +172,8 @@ class TurnTable:
         return Sample(values[known], self.calls[known], int(estimated))
 
     def sample(self, metric: str) -> Sample:
-        """Over the answered turns, except for `waited_ms`, which only unanswered ones have."""
-        turns = self.with_status("no_reply") if metric == "waited_ms" else self.answered
+        status = STATUS_COVERED[metric]
+        turns = self.answered if status == "answered" else self.with_status(status)  # cached
         return turns.column_sample(metric)
 
     def counts(self) -> dict[str, int]:

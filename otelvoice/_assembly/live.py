@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 from otelvoice._assembly.assembler import Assembler
+from otelvoice._assembly.finality import SETTLE_S, seconds_until_final
 from otelvoice._model.build import build_record
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
@@ -13,7 +14,6 @@ from otelvoice._support.encoding import encode_json
 from otelvoice._support.losses import count_dropped
 from otelvoice._support.pacing import paced
 
-SETTLE_S = 2.0  # playback marks often follow a turn's end
 LATE_SPAN_TIMEOUT_S = 300.0  # for spans known to exist
 MAX_WAITING = 10_000
 MAX_WRITTEN = 2_000  # so many written turns can still be revised
@@ -52,10 +52,14 @@ class LiveRecords:
             while queue and (len(queue) > MAX_WAITING or next(iter(queue.values())) + delay <= now):
                 key, changed_at = queue.popitem(last=False)
                 turns = self._assembler.groups[key].turns()
-                if queue is self._changed and any(turn.in_progress for turn in turns):
+                final = [
+                    turn
+                    for turn in turns
+                    if seconds_until_final(turn, late_span_timeout_s, settle_s) <= delay
+                ]
+                if len(final) < len(turns):
                     self._in_progress[key] = changed_at
-                    turns = [turn for turn in turns if not turn.in_progress]
-                records += self._new_records(key, turns)
+                records += self._new_records(key, final)
         return records
 
     def _new_records(self, key: Hashable, turns: list[TurnFacts]) -> list[tuple[Record, TurnFacts]]:

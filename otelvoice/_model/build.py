@@ -5,11 +5,17 @@ from operator import itemgetter
 
 from otelvoice._model.answer import Answer, find_answer
 from otelvoice._model.path import critical_path
-from otelvoice._model.record import LONGEST_WAIT_MS, SINCE_ENDPOINT, Record, Status
+from otelvoice._model.record import (
+    LONGEST_SILENCE_MS,
+    LONGEST_WAIT_MS,
+    SINCE_ENDPOINT,
+    Record,
+    Status,
+)
 from otelvoice._model.stages import split_wait
 from otelvoice._model.turn import NO_REPLY_AFTER_NS, NS_PER_MS, TurnFacts, Work, to_ms
 
-_LONGEST_SILENCE = 60_000 * NS_PER_MS  # past this, the speech end is an earlier turn's
+_LONGEST_SILENCE = LONGEST_SILENCE_MS * NS_PER_MS
 _CALLBACK_SKEW = 100 * NS_PER_MS  # two callbacks may report one moment in either order
 _TIME_ORDER = itemgetter(1, 0)
 

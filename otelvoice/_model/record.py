@@ -14,6 +14,10 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 
 # A caller has hung up long before this; larger values are clock readings or stale events.
 LONGEST_WAIT_MS = 3_600_000
+# A speech end longer than this before the agent reacts belongs to an earlier turn.
+LONGEST_SILENCE_MS = 60_000
+# The wait is the first of these fields or, where that is unknown, the second.
+WAIT_FIELDS = ("heard_ms", "e2e_ms")
 
 # In pipeline order: each instant, and the stage that it closes.
 STAGE_OF_INSTANT = {
@@ -80,8 +84,13 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     attributes: dict[str, Any] = {}
 
     @property
+    def wait_field(self) -> str:
+        return WAIT_FIELDS[getattr(self, WAIT_FIELDS[0]) is None]
+
+    @property
     def wait_ms(self) -> float | None:
-        return self.e2e_ms if self.heard_ms is None else self.heard_ms
+        wait: float | None = getattr(self, self.wait_field)
+        return wait
 
     @property
     def time(self) -> float | None:
@@ -97,9 +106,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
         return self.wait_ms, *_durations(self), *_stages(self.stages)
 
     def is_estimate(self, metric: str) -> bool:
-        if metric == "wait_ms":
-            metric = "e2e_ms" if self.heard_ms is None else "heard_ms"
-        return metric in self.inferred
+        return (self.wait_field if metric == "wait_ms" else metric) in self.inferred
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)

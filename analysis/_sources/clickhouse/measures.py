@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from otelvoice._model import names
-from otelvoice._model.record import METRICS, STAGES, STATUSES
+from otelvoice._model.coverage import STATUS_COVERED
+from otelvoice._model.record import STAGES, STATUSES, WAIT_FIELDS
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources.clickhouse import sql
 from otelvoice.analysis._sources.clickhouse.connection import Connection
@@ -28,6 +29,7 @@ MOST_GROUPS = 50
 # A turn that names no conversation is a call of its own.
 _CALL = "if(call = '', rowNumberInAllBlocks(), cityHash64(call))"
 _AS_TEXT = "toJSONString(labels)"
+_WAIT_FIELD = "if({0} IS NULL, '{1}', '{0}')".format(*WAIT_FIELDS)
 
 
 def measures_in_database(
@@ -71,8 +73,7 @@ class DatabaseMeasures:
         return self._fetched.disagreements()
 
     def sample(self, metric: str) -> Distribution:
-        assert metric in METRICS
-        status = "no_reply" if metric == "waited_ms" else "answered"
+        status = STATUS_COVERED[metric]
         return _Column(self._connection, metric, f"{self._rows} AND status = '{status}'")
 
     def time_spent(self) -> dict[str, float]:
@@ -105,9 +106,7 @@ class _Column(Distribution):
     def __init__(self, connection: Connection, metric: str, rows: str) -> None:
         self._connection, self._metric = connection, metric
         self._rows = f"{rows} AND {metric} IS NOT NULL"
-        name = (
-            "if(heard_ms IS NULL, 'e2e_ms', 'heard_ms')" if metric == "wait_ms" else f"'{metric}'"
-        )
+        name = _WAIT_FIELD if metric == "wait_ms" else f"'{metric}'"
         totals = f"count(), countIf(has(inferred, {name})), sumKahan({metric})"
         ((self.count, self.estimated, self._sum),) = connection.rows(
             f"SELECT {totals} {self._rows}"

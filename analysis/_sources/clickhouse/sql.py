@@ -11,7 +11,6 @@ from otelvoice.analysis._turns.labels import field_named
 from otelvoice.analysis._turns.selection import Selection
 
 LONGEST_TRACE_MS = 4 * 3_600_000  # so far outside a time window, spans are looked for
-SILENCE_MS = 60_000  # speech may have ended so long before a turn's first span
 
 TABLE = "{table:Identifier}"
 START = "toUnixTimestamp64Nano(Timestamp)"

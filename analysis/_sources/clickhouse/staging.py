@@ -7,7 +7,7 @@ and had ended by then. Any other turn's spans are fetched, and its row comes fro
 from collections.abc import Sequence
 
 from otelvoice._model import names
-from otelvoice._model.record import METRICS, TOTALS
+from otelvoice._model.record import LONGEST_SILENCE_MS, METRICS, TOTALS
 from otelvoice.analysis._sources.clickhouse import sql
 from otelvoice.analysis._sources.clickhouse.connection import Connection
 from otelvoice.analysis._sources.clickhouse.sql import END, IS_TURN, START, attribute
@@ -48,7 +48,7 @@ def stage_final_turns(connection: Connection, selection: Selection, by: Sequence
     figures = (f"round(figures[{n}], 3)" for n in range(1, len(METRICS) + 1))
     known = ", ".join(f"if(isNaN({figure}), NULL, {figure})" for figure in figures)
     in_time = sql.overlaps(connection, selection, _TIME, _TIME, 0)
-    near = sql.overlaps(connection, selection, "first", "last", sql.SILENCE_MS)
+    near = sql.overlaps(connection, selection, "first", "last", LONGEST_SILENCE_MS)
     connection.run(
         f"INSERT INTO {STAGED} SELECT TraceId, TurnId, {_IS_FINAL} AS is_final, stated, "
         f"conversation, grouped, estimates, {known} FROM ({_turns(connection, selection, by)}) "

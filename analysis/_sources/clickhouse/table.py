@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from otelvoice._model import names
+from otelvoice._model.record import LONGEST_SILENCE_MS
 from otelvoice._model.span import Event, Span
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources.clickhouse import sql
@@ -37,7 +38,7 @@ class SpanTable:
 
     def traces(self, among: str) -> str:
         extent = f"min({sql.START})", f"max({sql.END})"
-        tests = [sql.overlaps(self._connection, self._selection, *extent, sql.SILENCE_MS)]
+        tests = [sql.overlaps(self._connection, self._selection, *extent, LONGEST_SILENCE_MS)]
         for key, values in parse_conditions(self._selection.where).items():
             if field_named(key) != "status":  # only the whole turn says
                 tests.append(f"max({self.may_have(key, values)})")

@@ -155,5 +155,5 @@ def _problems(record: Record, given: Mapping[str, Any]) -> list[str]:
         if not abs(value) <= LONGEST_WAIT_MS or (value < 0 and name in _NEVER_NEGATIVE)
     ]
     if record.wait_ms is not None and record.wait_ms <= 0:
-        impossible.insert(0, "e2e_ms" if record.heard_ms is None else "heard_ms")
+        impossible.insert(0, record.wait_field)
     return [f"{impossible[0]} has an impossible value"] if impossible else []

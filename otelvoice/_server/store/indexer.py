@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._assembly.dialect import Dialect
-from otelvoice._assembly.live import SETTLE_S
+from otelvoice._assembly.finality import SETTLE_S, seconds_until_final
 from otelvoice._model.build import build_record
 from otelvoice._model.metrics import Counted
 from otelvoice._model.record import Record
@@ -169,20 +169,20 @@ class Indexer:
         for record, turn in self._turns(group):
             old = stored.get((record.span_id or "", record.position))
             counted = before = old.counted if old else Counted.NOT_YET
-            is_open = turn.in_progress and is_live and quiet_s < LATE_SPAN_TIMEOUT_S
-            is_over = quiet_s or record.heard_ms is not None  # else its playback may yet be marked
-            if before or not is_live or (is_over and not is_open):
+            # A turn whose playback is marked has no need to settle.
+            settle_s = SETTLE_S if record.heard_ms is None else 0
+            needed_s = seconds_until_final(turn, LATE_SPAN_TIMEOUT_S, settle_s)
+            if before or not is_live or quiet_s >= needed_s:
                 counted = max(before, Counted.after(record))
                 counts += [(record, turn, before)] * (counted > before)
             else:
-                waits.add(LATE_SPAN_TIMEOUT_S if is_open else SETTLE_S)
+                waits.add(needed_s)
             if old and old.counted == counted == before > 0 and old.record == encode_json(record):
                 del stored[old.span, old.position]
                 continue
-            is_unfit = is_open and record.status != "answered" and not counted
-            self._index.add_turn(
-                group, record, counted, is_unfit and self._clock() + LATE_SPAN_TIMEOUT_S
-            )
+            # The dashboard must not show a turn as failed while its spans are still coming.
+            is_hidden = turn.in_progress and record.status != "answered" and not counted
+            self._index.add_turn(group, record, counted, is_hidden and self._clock() + needed_s)
         for old in stored.values():
             self._index.remove_turn(group, old)
         for queue in self._due.values():

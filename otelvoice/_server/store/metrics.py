@@ -14,6 +14,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from otelvoice._model.coverage import OWED_AN_ANSWER, STATUS_COVERED
 from otelvoice._model.metrics import Counted, Instrument, MetricLabels, observations
 from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
@@ -42,18 +43,10 @@ class Metrics(Collector):
             counts[-1] += value
         for limit in self._limits:
             is_new = not counted or (limit.metric == "barge_in_ms" and counted < Counted.BARGE_IN)
-            status = "no_reply" if limit.metric == "waited_ms" else "answered"
-            if (
-                is_new
-                and record.status == status
-                and (ms := record.metric(limit.metric)) is not None
-            ):
+            ms = record.metric(limit.metric)
+            if is_new and record.status == STATUS_COVERED[limit.metric] and ms is not None:
                 self._judge((service, limit.metric, f"p{limit.percent:g}"), ms > limit.ms)
-        if (
-            self._no_reply_rate is not None
-            and not counted
-            and record.status in ("answered", "no_reply")
-        ):
+        if self._no_reply_rate is not None and not counted and record.status in OWED_AN_ANSWER:
             self._judge((service, "no_reply", "rate"), record.status == "no_reply")
 
     def _judge(self, labels: Labels, is_over: bool) -> None:
