@@ -8,9 +8,10 @@ from hypothesis import settings
 from opentelemetry import trace
 from playwright.sync_api import sync_playwright
 
-from otelvoice._support import faults, losses
+from otelvoice._support import losses
+from otelvoice._support.settings import settings as otelvoice_settings
 from otelvoice._tracing import clock as clock_module
-from otelvoice._tracing import runtime
+from otelvoice._tracing import open_spans
 
 from support.app import App, FakeClock
 from support.cli import Cli
@@ -24,11 +25,11 @@ settings.load_profile("seeded")
 def isolated(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("OTEL_", "OTELVOICE_"))]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(faults, "raise_faults", True)
+    monkeypatch.setattr(otelvoice_settings, "raise_faults", True)
     losses._dropped.clear()
     losses._warned.clear()
     yield
-    runtime.open_spans.clear()
+    open_spans.OPEN.clear()
 
 
 @pytest.fixture

@@ -56,6 +56,16 @@ def test_a_recording_names_the_extra_that_it_needs(core, tmp_path):
         assert (result.returncode, "otelvoice[audio] @" in result.stderr) == (2, True)
 
 
+def test_only_an_extra_that_brings_torch_gives_advice_on_torch(core):
+    for arguments, brings_torch in (
+        (["report", "clickhouse://127.0.0.1:1/otel"], False),
+        (["serve", "--data", "data"], False),
+        (["demo", "--out", "demo"], sys.platform == "linux"),
+    ):
+        message = core("otelvoice", *arguments).stderr
+        assert ("pip install" in message, "CPU build" in message) == (True, brings_torch)
+
+
 def test_a_missing_extra_is_installed_from_where_this_copy_came(core, wheel):
     result = core("otelvoice", "demo", "--out", "demo")
     assert result.returncode == 2

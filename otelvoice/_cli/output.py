@@ -13,6 +13,7 @@ import msgspec
 
 from otelvoice._support.encoding import encode_json, printable
 from otelvoice._support.errors import UserError
+from otelvoice._support.settings import settings
 
 if TYPE_CHECKING:
     from otelvoice.analysis._views.terminal import Style
@@ -28,9 +29,8 @@ def say(message: str) -> None:
 
 
 def require_spans() -> None:
-    from otelvoice._tracing.runtime import sdk_is_disabled
 
-    if sdk_is_disabled():
+    if settings.sdk_is_disabled:
         raise UserError("this measures with spans, and OTEL_SDK_DISABLED switches them off")
 
 

@@ -1,11 +1,7 @@
 """The exporters that the standard OTEL_* variables ask for."""
 
 import os
-from collections.abc import Callable, Sequence
 from typing import Any
-
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otelvoice._support.losses import warn_once
 
@@ -14,7 +10,7 @@ _OTLP_BY_PROTOCOL = {"grpc": "otlp_proto_grpc", "http/protobuf": "otlp_proto_htt
 
 def requested_exporters(signal: str = "traces") -> list[str]:
     """Entry point names. As the specification says, OTLP is over HTTP unless told otherwise."""
-    # The general endpoint is often one that takes only spans, as `otelvoice serve` is.
+    # The general endpoint turns on only traces: many, such as `otelvoice serve`, take no metrics.
     own_endpoint = os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT")
     default = (
         "otlp"
@@ -41,23 +37,6 @@ def load_exporter(name: str, signal: str = "traces") -> Any:
     advice = f": pip install {package}" if name.startswith("otlp_") else ""
     warn_once(name, f"the exporter {name!r} is not installed{advice}")
     return None
-
-
-class Unless(SpanExporter):
-    """Passes spans on except while `redundant()`, which the app can make true at any time."""
-
-    def __init__(self, exporter: SpanExporter, redundant: Callable[[], bool]) -> None:
-        self._exporter = exporter
-        self._redundant = redundant
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        return SpanExportResult.SUCCESS if self._redundant() else self._exporter.export(spans)
-
-    def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return bool(self._exporter.force_flush(timeout_millis))
-
-    def shutdown(self) -> None:
-        self._exporter.shutdown()
 
 
 def _otlp(signal: str) -> str:

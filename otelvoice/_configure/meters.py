@@ -11,7 +11,7 @@ from otelvoice._configure.environment import load_exporter, requested_exporters
 
 def meter_provider() -> metrics.MeterProvider | None:
     provider = metrics.get_meter_provider()
-    is_real = hasattr(provider, "force_flush")  # the API's stand-ins have no such thing
+    is_real = hasattr(provider, "force_flush")  # the API's proxy and no-op providers lack it
     return provider if is_real else _own_provider()
 
 
@@ -26,7 +26,7 @@ def flush_own_meters() -> None:
 
 @cache
 def _own_provider() -> Any:
-    """Never the global one, which is the app's to set."""
+    """A provider for the exporters that OTEL_* asks for. The global one is left to the app."""
     exporters = [load_exporter(name, "metrics") for name in requested_exporters("metrics")]
     if not any(exporters):
         return None

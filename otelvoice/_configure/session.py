@@ -12,16 +12,16 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from otelvoice._configure.environment import Unless, load_exporter, requested_exporters
+from otelvoice._configure.environment import load_exporter, requested_exporters
 from otelvoice._configure.meters import flush_own_meters, has_own_meters, meter_provider
 from otelvoice._configure.privacy import without_words
-from otelvoice._configure.provider import StandIn, app_has_twin, ensure_provider
-from otelvoice._configure.quick_span import QuickSpan, QuickTracer
+from otelvoice._configure.provider import ensure_provider
 from otelvoice._configure.sigterm import handle_sigterm
 from otelvoice._configure.worker import Worker
 from otelvoice._support.losses import dropped, warn_once
 from otelvoice._support.process import on_exit, on_fork
-from otelvoice._tracing import runtime
+from otelvoice._support.settings import settings
+from otelvoice._tracing.open_spans import end_open_spans
 from otelvoice.exporters import ChromeTraceExporter, OTLPJsonLinesExporter, TurnRecordExporter
 from otelvoice.exporters._metrics import MetricsExporter
 
@@ -30,8 +30,6 @@ RUN_FOLDER_VARIABLE = "OTELVOICE_RUN_DIR"
 _FILE_EXPORTERS = (OTLPJsonLinesExporter, TurnRecordExporter, ChromeTraceExporter)
 _FILES_TIMEOUT_S = 20.0
 _COLLECTOR_TIMEOUT_S = 3.0
-
-frameworks_are_instrumented = False  # then their spans are there because of us
 
 _workers: list[Worker] = []
 _joined: weakref.WeakSet[trace.TracerProvider] = weakref.WeakSet()
@@ -50,10 +48,10 @@ def configure(
     """
     global _workers
     _stop_export()
-    runtime.record_text = transcripts
-    if runtime.sdk_is_disabled():
+    settings.transcripts = transcripts
+    if settings.sdk_is_disabled:
         return
-    provider = ensure_provider(service, join)
+    provider = ensure_provider(service, _export_from)
     # Under `otelvoice run`, its folder is written whatever the app asks for.
     given = (folder, os.environ.get(RUN_FOLDER_VARIABLE) or None)
     folders = {os.path.realpath(os.path.expanduser(f)) for f in given if f is not None}
@@ -67,25 +65,20 @@ def configure(
         if exporter and is_ours:
             files.append(exporter)
         elif exporter:  # a thread each, so that a collector that is down holds up no file
-            workers.append(Worker([_once(exporter)], f"spans not sent to {name}", remote=True))
-    local = [*map(_once, files), MetricsExporter(meter_provider)]
+            workers.append(Worker([exporter], f"spans not sent to {name}", remote=True))
+    local = [*files, MetricsExporter(meter_provider)]
     workers.append(Worker(local, "spans", remote=False))
     _workers = workers
-    join(provider)
-    runtime.on_new_provider = join
-    runtime.quick_tracer = _quick_tracer
+    _export_from(provider)
+    settings.export_from = _export_from
     _shut_down_at_exit()
     handle_sigterm(_flush, _shutdown_from_signal)
 
 
 def shutdown() -> None:
     """End what is still open and write everything out. The app's own provider keeps running."""
-    runtime.end_open_spans()
+    end_open_spans()
     _stop_export()
-
-
-def _once(exporter: SpanExporter) -> SpanExporter:
-    return Unless(exporter, lambda: app_has_twin(exporter, list(_joined)))
 
 
 def _flush(workers: list[Worker] | None = None) -> bool:
@@ -107,69 +100,61 @@ def _stop_export() -> None:
     stopping, _workers = _workers, []
     _flush(stopping)
     if stopping and has_own_meters():
-        _run_briefly(flush_own_meters)
+        _run_with_timeout(flush_own_meters)
     if stopping and (losses := dropped()):
         counts = ", ".join(f"{what}: {count:,}" for what, count in losses.items())
-        warn_once(counts, f"dropped {counts}")
+        warn_once(counts, f"some of the trace was dropped ({counts})")
 
 
 def _shutdown_from_signal() -> None:
     # The interrupted code may hold a lock that these need: never wait for them without a limit.
-    _run_briefly(runtime.end_open_spans)
-    _run_briefly(_stop_export, _FILES_TIMEOUT_S + 1)
+    _run_with_timeout(end_open_spans)
+    _run_with_timeout(_stop_export, _FILES_TIMEOUT_S + 1)
     if flush_app := getattr(trace.get_tracer_provider(), "force_flush", None):
-        _run_briefly(flush_app)
+        _run_with_timeout(flush_app)
 
 
-def _run_briefly(step: Callable[[], object], timeout_s: float = _COLLECTOR_TIMEOUT_S) -> None:
+def _run_with_timeout(step: Callable[[], object], timeout_s: float = _COLLECTOR_TIMEOUT_S) -> None:
     thread = threading.Thread(target=step, name="otelvoice-shutdown", daemon=True)
     try:
         thread.start()
-    except RuntimeError:  # from Python 3.12, none starts at exit
+    except RuntimeError:  # from Python 3.12, no thread can start during exit
         step()
     else:
         thread.join(timeout_s)
 
 
-def _quick_tracer(provider: trace.TracerProvider) -> QuickTracer | None:
-    return provider.quick_tracer(_export) if isinstance(provider, StandIn) else None
-
-
-def _export(span: ReadableSpan | QuickSpan) -> None:
-    for worker in _workers:
-        worker.put(span)
-
-
-class _Feed(SpanProcessor):
-    """A provider cannot drop a processor, so this one serves every `configure` in turn."""
+class _ToWorkers(SpanProcessor):
+    """Queues a provider's spans. A processor cannot be removed, so it outlives `configure`."""
 
     def __init__(self, provider: trace.TracerProvider) -> None:
-        self._provider = weakref.ref(provider)
+        self._provider = provider
 
     def on_end(self, span: ReadableSpan) -> None:
         if span.context.trace_flags.sampled:
-            if frameworks_are_instrumented and not runtime.may_record_text():
+            if settings.frameworks_are_instrumented and not settings.may_record_text:
                 span = without_words(span)
-            _export(span)
+            for worker in _workers:
+                worker.put((span, self._provider))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return _flush()
 
     def shutdown(self) -> None:
-        if self._provider() is trace.get_tracer_provider():
+        if self._provider is trace.get_tracer_provider():
             shutdown()
 
 
-def join(provider: trace.TracerProvider) -> None:
-    """Export this provider's spans too."""
+def _export_from(provider: trace.TracerProvider) -> None:
     if add_processor := getattr(provider, "add_span_processor", None):
         if provider not in _joined:
             _joined.add(provider)
-            add_processor(_Feed(provider))
+            add_processor(_ToWorkers(provider))
     else:
         warn_once(
             type(provider),
-            f"no spans are being exported: the app's {type(provider).__name__} takes no processors",
+            f"no spans are being exported: the app's tracer provider, a {type(provider).__name__}, "
+            "does not accept span processors",
         )
 
 

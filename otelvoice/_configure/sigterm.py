@@ -1,4 +1,4 @@
-"""SIGTERM skips `atexit`, so spans are written out before the signal takes its usual course."""
+"""SIGTERM skips `atexit`, so a handler writes spans out before the process ends."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ _installed = False
 
 
 def handle_sigterm(flush: Callable[[], object], finish: Callable[[], None]) -> None:
-    """Call `finish` if the signal will end the process; `flush` if the app handles it."""
+    """On SIGTERM, call `finish` if it will end the process, or `flush` if the app handles it."""
     global _installed
     if _installed or threading.current_thread() is not threading.main_thread():
         return

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.trace import TracerProvider
 
-from otelvoice._configure.quick_span import QuickSpan
+from otelvoice._configure.compat import suppress_instrumentation
+from otelvoice._configure.duplicates import app_exports_to
 from otelvoice._support.losses import count_dropped, warn_once
 from otelvoice._support.pacing import give_way
 
@@ -18,9 +19,11 @@ MAX_QUEUED = 65_536
 _BATCH = 512
 _INTERVAL_S = 0.25
 
+Queued = tuple[ReadableSpan, TracerProvider]  # a span, and the provider that made it
+
 
 class Worker:
-    """`lost` names its losses in `dropped()`. File exporters count their own failed writes."""
+    """An export thread. `lost` is its key in `dropped()`; file exporters count for themselves."""
 
     def __init__(self, exporters: Sequence[SpanExporter], lost: str, *, remote: bool) -> None:
         self.remote = remote
@@ -29,13 +32,13 @@ class Worker:
         self.start()
 
     def start(self) -> None:
-        """Also in a forked child, where the thread is gone and the queue is the parent's."""
-        self._spans: deque[ReadableSpan | QuickSpan] = deque()
+        """Start with an empty queue. A forked child calls this too, as it inherits no thread."""
+        self._spans: deque[Queued] = deque()
         self._sending = 0
         self._requests: SimpleQueue[tuple[threading.Event, bool]] = SimpleQueue()
         threading.Thread(target=self._run, name="otelvoice-export", daemon=True).start()
 
-    def put(self, span: ReadableSpan | QuickSpan) -> None:
+    def put(self, span: Queued) -> None:
         if len(self._spans) < MAX_QUEUED:
             self._spans.append(span)
         else:
@@ -55,11 +58,10 @@ class Worker:
     def _lose(self, count: int, why: str) -> None:
         if count:
             count_dropped(self._lost, count)
-            warn_once(self._lost, f"{why}; otelvoice.dropped() counts the {self._lost}")
+            warn_once(self._lost, f"spans were lost because {why}. otelvoice.dropped() counts them")
 
     def _run(self) -> None:
-        # An exporter's own HTTP requests must not be traced.
-        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        suppress_instrumentation()
         while True:
             try:
                 done, stop = self._requests.get(timeout=_INTERVAL_S)
@@ -77,13 +79,12 @@ class Worker:
                 return
 
     def _drain(self) -> None:
-        """Only what is queued now: an app that never pauses must not hold up a flush."""
+        """Export only what is queued now, or a busy app could keep a flush going for ever."""
         for _ in range(0, len(self._spans), _BATCH):
-            batch: list[ReadableSpan] = []
+            batch: list[Queued] = []
             with suppress(IndexError):
                 while len(batch) < _BATCH:
-                    span = self._spans.popleft()
-                    batch.append(span.readable() if isinstance(span, QuickSpan) else span)
+                    batch.append(self._spans.popleft())
             self._sending = len(batch)
             delivered = [self._send(exporter, batch) for exporter in self._exporters if batch]
             if self.remote and not all(delivered):
@@ -91,9 +92,12 @@ class Worker:
             self._sending = 0
 
     @staticmethod
-    def _send(exporter: SpanExporter, batch: list[ReadableSpan]) -> bool:
+    def _send(exporter: SpanExporter, batch: list[Queued]) -> bool:
         try:
-            return exporter.export(batch) is not SpanExportResult.FAILURE
+            providers = {provider for _, provider in batch}
+            exported = {provider for provider in providers if app_exports_to(exporter, provider)}
+            spans = [span for span, provider in batch if provider not in exported]
+            return not spans or exporter.export(spans) is not SpanExportResult.FAILURE
         except Exception as error:
             warn_once(type(exporter), f"{type(exporter).__name__} failed: {error!r}")
             return False

@@ -9,7 +9,7 @@ from opentelemetry.context import Context
 
 from otelvoice._model.turn import NO_REPLY_AFTER_NS, NS_PER_MS, SHORTEST_RETRIEVAL
 from otelvoice._tracing.clock import Clock
-from otelvoice._tracing.stage import Stage
+from otelvoice._tracing.stage import Stage, expect_stream, work_of
 from otelvoice._tracing.turn import Turn
 
 _LAST_CHUNK = 200 * NS_PER_MS  # the chunk in hand plays on after an interruption
@@ -145,7 +145,7 @@ class CallTracer:
             tts.first()
         else:  # by a speech-to-speech model
             exchange.turn.mark("first_audio")
-        exchange.has_audio = not (tts and tts._work.filler)
+        exchange.has_audio = not (tts and work_of(tts).filler)
         if exchange.has_audio:
             self._start(exchange, "playback")
 
@@ -231,7 +231,7 @@ class CallTracer:
         stage = exchange.stages[kind] = exchange.turn.start_stage(
             kind, after=None, filler=filler, **labels
         )
-        stage._expect_stream()
+        expect_stream(stage)
         if labels.get("model"):
             exchange.turn.set(**{f"{kind}_model": labels["model"]})
 

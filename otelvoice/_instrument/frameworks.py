@@ -9,7 +9,7 @@ from typing import ClassVar
 from otelvoice._configure import session
 from otelvoice._instrument.imports import when_imported
 from otelvoice._support.losses import warn_once
-from otelvoice._tracing import runtime
+from otelvoice._support.settings import settings
 
 _BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")
 
@@ -53,7 +53,7 @@ def child_environment(
 
 
 def _instrument_frameworks() -> None:
-    session.frameworks_are_instrumented = True
+    settings.frameworks_are_instrumented = True
     PipecatInstrumentor().instrument()
     LiveKitInstrumentor().instrument()
 
@@ -69,7 +69,7 @@ class _Instrumentor:
         return ()  # it does nothing until its framework is imported
 
     def instrument(self, **_: object) -> None:
-        if self._watched not in self._started and not runtime.sdk_is_disabled():
+        if self._watched not in self._started and not settings.sdk_is_disabled:
             self._started.add(self._watched)
             when_imported(self._watched, self._patch)
 

@@ -8,7 +8,7 @@ from typing import Any
 from livekit.agents.telemetry import tracer
 from opentelemetry import trace
 
-from otelvoice._tracing import runtime
+from otelvoice._support.settings import settings
 
 
 def patch(agents: ModuleType) -> None:
@@ -31,8 +31,8 @@ def _follow_its_provider() -> None:
 
 
 def _join(provider: trace.TracerProvider) -> None:
-    if runtime.on_new_provider and not isinstance(provider, trace.ProxyTracerProvider):
-        runtime.on_new_provider(provider)
+    if settings.export_from and not isinstance(provider, trace.ProxyTracerProvider):
+        settings.export_from(provider)
 
 
 def _trace_the_end_of_turn_hook(agent_class: Any) -> None:

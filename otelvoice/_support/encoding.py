@@ -25,7 +25,7 @@ def encode_json(value: Any) -> bytes:
 
 
 def printable(text: str) -> str:
-    """Control characters, which could redraw the terminal, are spelt out."""
+    """The text with its control characters escaped, since they could redraw the terminal."""
     if text.isprintable():
         return text
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)

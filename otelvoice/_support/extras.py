@@ -5,9 +5,12 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from otelvoice._support.errors import UserError
+
+_NEED_TORCH = ("audio", "demo")
 
 
 @contextmanager
@@ -16,8 +19,9 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         pip = f"{shlex.quote(sys.executable)} -m pip install"
-        # Only on Linux is torch's default build a CUDA one, of several GB.
-        advice = "With no GPU, install a CPU build of torch first. " * (sys.platform == "linux")
+        # On Linux, pip's default build of torch comes with several GB of CUDA.
+        brings_cuda = sys.platform == "linux" and extra in _NEED_TORCH and not find_spec("torch")
+        advice = "With no GPU, install a CPU build of torch first. " if brings_cuda else ""
         raise UserError(
             f"this needs the {extra!r} extra ({error.name} is missing). {advice}"
             f"Run: {pip} {_requirement(extra)}"
@@ -25,7 +29,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def _requirement(extra: str) -> str:
-    """The extra, from wherever this copy was installed from."""
+    """What to give pip, to install the extra from the same place as this copy."""
     from importlib.metadata import PackageNotFoundError, distribution  # both are slow to import
     from urllib.request import url2pathname
 

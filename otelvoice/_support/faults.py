@@ -1,18 +1,17 @@
-"""Keeps faults in tracing away from the app."""
+"""A fault in tracing is counted and logged, and never raised into the app."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
 
 from otelvoice._support.losses import count_dropped, warn_once
+from otelvoice._support.settings import settings
 
 P = ParamSpec("P")
 
-raise_faults = False  # the tests set this, so that no bug hides behind the guard
-
 
 def report_fault(where: str, error: Exception) -> None:
-    if raise_faults:
+    if settings.raise_faults:
         raise error
     count_dropped("calls")
     warn_once(where, f"{where} was not recorded: {type(error).__name__}: {error}")

@@ -33,7 +33,7 @@ def dropped() -> dict[str, int]:
 
 
 @on_fork
-def _start_afresh() -> None:
+def _reset_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     _dropped.clear()

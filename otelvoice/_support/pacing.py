@@ -1,4 +1,7 @@
-"""Export shares the GIL with the app, and Python lets a thread keep that for 5 ms at a time."""
+"""Makes export threads release the GIL often, so that they do not delay the app's audio.
+
+Left alone, Python lets a thread keep the GIL for 5 ms at a time.
+"""
 
 import threading
 import time
@@ -7,32 +10,32 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_STRETCH_S = 0.000_15
+_MAX_HOLD_S = 0.000_15
 
 
 class _Thread(threading.local):
     gives_way = False
-    rested_at = 0.0
+    released_at = 0.0
 
 
 _thread = _Thread()
 
 
 def give_way(is_wanted: bool) -> None:
-    """For this thread. One with a backlog must not, as a busy app would then starve it."""
+    """Turn pauses on or off for this thread. With a backlog, turn them off to catch up."""
     _thread.gives_way = is_wanted
 
 
 def paced(items: Iterable[T]) -> Iterable[T]:
-    """Between items, a thread that gives way lets any other have the GIL."""
-    return _with_rests(items) if _thread.gives_way else items
+    """The same items. If this thread has pauses on, it releases the GIL between them."""
+    return _with_pauses(items) if _thread.gives_way else items
 
 
-def _with_rests(items: Iterable[T]) -> Iterator[T]:
+def _with_pauses(items: Iterable[T]) -> Iterator[T]:
     for item in items:
-        if _thread.gives_way and (began := time.perf_counter()) - _thread.rested_at > _STRETCH_S:
+        if _thread.gives_way and (began := time.perf_counter()) - _thread.released_at > _MAX_HOLD_S:
             time.sleep(1e-5)
-            _thread.rested_at = time.perf_counter()
-            # A long wait to get it back means that the app is busy, and would starve this thread.
-            _thread.gives_way = _thread.rested_at - began < 0.004
+            _thread.released_at = time.perf_counter()
+            # A long wait for the GIL means that the app is busy: stop pausing, or we fall behind.
+            _thread.gives_way = _thread.released_at - began < 0.004
         yield item

@@ -1,4 +1,4 @@
-"""Hooks on the life of the process."""
+"""Hooks that run when the process forks or exits."""
 
 import atexit
 import os
@@ -13,7 +13,10 @@ def on_fork(in_child: Callable[[], None]) -> Callable[[], None]:
 
 
 def on_exit(finish: Callable[[], None], *, priority: int) -> None:
-    """Also in `multiprocessing`'s forked children, which skip `atexit`; there, highest first."""
+    """Call `finish` at exit, also in `multiprocessing`'s forked workers, which skip `atexit`.
+
+    In those workers the highest `priority` runs first. Elsewhere the latest to register does.
+    """
 
     def arrange_for_workers() -> None:
         if util := sys.modules.get("multiprocessing.util"):

@@ -3,7 +3,7 @@ from time import time_ns
 
 
 class Clock:
-    """Unix nanoseconds that no step of the wall clock can move: it is read once, at the start."""
+    """Gives Unix nanoseconds. It reads the wall clock only once, so a step there does no harm."""
 
     __slots__ = ("offset",)
 

@@ -11,9 +11,10 @@ class Item(Enum):
     NOTHING = 0  # a header, a role, a keep-alive, a thought
     SILENCE = 1
     OUTPUT = 2
+    UNKNOWN = 3
 
 
-Test = Callable[[Any], Item]
+Classifier = Callable[[Any], Item]
 
 _ABSENT = object()
 # The events of Anthropic's and OpenAI's APIs that bring text, and the field that holds it.
@@ -36,7 +37,7 @@ _SILENT_BYTES = (b"\x00", b"\xff\x7f", b"\xd5\x55")  # PCM, μ-law, A-law
 _FAINTEST = 0.001  # of full scale: -60 dBFS
 
 
-def item_test(kind: str, own: Callable[[Any], object] | None) -> Test:
+def classifier_for(kind: str, own: Callable[[Any], object] | None) -> Classifier:
     if own is not None:
         return lambda item: Item.OUTPUT if own(item) else Item.NOTHING
     if kind == "llm":

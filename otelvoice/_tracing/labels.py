@@ -1,4 +1,4 @@
-"""Makes the app's values fit to be span attributes."""
+"""Turns the app's values into valid span attributes."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from otelvoice._model import names
 from otelvoice._support.losses import count_dropped, warn_once
 
 MAX_TEXT = 16_384
-# The SDK keeps 128 attributes and 128 events a span, and drops the oldest: those would be ours.
+# Past 128 attributes or events on a span the SDK drops the oldest, which would be our own.
 MAX_LABELS = 64
 MAX_MARKS = 64
 

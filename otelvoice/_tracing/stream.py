@@ -6,38 +6,41 @@ import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable
 from itertools import chain
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, cast
 
 from opentelemetry import context
+from typing_extensions import Self
 
-from otelvoice._tracing.items import Test
-from otelvoice._tracing.scope import leave
+from otelvoice._tracing.scope import detach
 from otelvoice._tracing.timer import Timer, current_task
 
-if TYPE_CHECKING:
-    from otelvoice._tracing.stage import Stage
+
+class _Discardable(Protocol):
+    def discard(self) -> None: ...
+
 
 T = TypeVar("T")
+StageT = TypeVar("StageT", bound=_Discardable)  # always `Stage`, whose module imports this one
 AsyncSource: TypeAlias = AsyncIterable[T] | Awaitable[AsyncIterable[T] | Iterable[T]]
 
 
-def wrap(stage: Stage, source: Any, test: Test) -> Stream[Any] | AsyncStream[Any]:
-    stage._expect_stream()
-    stage._work.items = stage._work.items or 0
-    with stage._turn._lock:
-        stage._turn._open_streams.add(stage)
-    token = context.attach(stage._context)
+def open_stream(
+    stage: StageT, source: Any, timer: Timer
+) -> Stream[Any, StageT] | AsyncStream[Any, StageT]:
+    token = context.attach(timer.context)
     try:
         if callable(source) and not isinstance(source, Iterable | AsyncIterable):
             source = source()
         if _is_async(source):
-            return AsyncStream(Timer(stage, source, test))
-        return Stream(Timer(stage, source, test, iter(source)))
+            timer.start(source)
+            return AsyncStream(stage, timer)
+        timer.start(source, iter(source))
+        return Stream(stage, timer)
     except BaseException as error:
-        stage._stream_ended(error)
+        timer.end(error)
         raise
     finally:
-        leave(token)
+        detach(token)
 
 
 def _is_async(source: object) -> bool:
@@ -48,12 +51,9 @@ def _is_async(source: object) -> bool:
     return isinstance(source, AsyncIterable) or inspect.isawaitable(source)
 
 
-class _Timed:
-    _timer: Timer
-
-    @property
-    def stage(self) -> Stage:
-        return self._timer.stage
+class _Timed(Generic[StageT]):
+    def __init__(self, stage: StageT, timer: Timer) -> None:
+        self.stage, self._timer = stage, timer
 
     def discard(self) -> None:
         """The same as `self.stage.discard()`."""
@@ -63,16 +63,14 @@ class _Timed:
         self._timer.end(GeneratorExit())
 
 
-class Stream(_Timed, chain, Generic[T]):  # type: ignore[type-arg]
+class Stream(_Timed[StageT], chain, Generic[T, StageT]):  # type: ignore[type-arg]
     """An iterator whose `stage` ends when it is exhausted, fails, is closed or is dropped.
 
-    It is a `chain` for that type's `__next__`, which is written in C.
+    It derives from `chain` for speed: that type's `__next__` is written in C.
     """
 
-    def __new__(cls, timer: Timer) -> Stream[T]:
-        stream = cast("Stream[T]", cls.from_iterable(timer.runs()))
-        stream._timer = timer
-        return stream
+    def __new__(cls, stage: StageT, timer: Timer) -> Self:
+        return cast("Self", cls.from_iterable(timer.generators()))
 
     if TYPE_CHECKING:
 
@@ -82,24 +80,21 @@ class Stream(_Timed, chain, Generic[T]):  # type: ignore[type-arg]
         """Close the source. If it had more to give, the stage is cancelled."""
         token = context.attach(self._timer.context)
         try:
-            for close in self._timer.closers(is_async=False):
+            for close in self._timer.close_methods(is_async=False):
                 close()
         finally:
-            leave(token)
+            detach(token)
             self._timer.end(GeneratorExit())
 
-    def __enter__(self) -> Stream[T]:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class AsyncStream(_Timed, AsyncIterator[T]):
+class AsyncStream(_Timed[StageT], AsyncIterator[T], Generic[T, StageT]):
     """`Stream` for `async for`."""
-
-    def __init__(self, timer: Timer) -> None:
-        self._timer = timer
 
     async def __anext__(self) -> T:
         timer = self._timer
@@ -127,16 +122,16 @@ class AsyncStream(_Timed, AsyncIterator[T]):
         """Close the source. If it had more to give, the stage is cancelled."""
         token = context.attach(self._timer.context)
         try:
-            for close in self._timer.closers(is_async=True):
+            for close in self._timer.close_methods(is_async=True):
                 if inspect.isawaitable(closing := close()):
                     await closing
         finally:
-            leave(token)
+            detach(token)
             self._timer.end(GeneratorExit())
 
     close = aclose  # the name that the async OpenAI and Anthropic clients use
 
-    async def __aenter__(self) -> AsyncStream[T]:
+    async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:

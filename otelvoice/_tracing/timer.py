@@ -1,25 +1,21 @@
 """Times a stream's items, and keeps its span current while the source runs."""
 
-from __future__ import annotations
-
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import Token
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from opentelemetry import context
 from opentelemetry.context import Context
 
 from otelvoice._support.faults import report_fault
 from otelvoice._tracing import clock
-from otelvoice._tracing.items import Item, Test
-from otelvoice._tracing.scope import leave
+from otelvoice._tracing.items import Classifier
+from otelvoice._tracing.scope import detach
+from otelvoice._tracing.stream_state import StreamState
 
-if TYPE_CHECKING:
-    from otelvoice._tracing.stage import Stage
-
-CURRENT_STAGE = context.create_key("otelvoice-stage")
+_CURRENT_STREAM = context.create_key("otelvoice-stream")
 
 
 def current_task() -> object:
@@ -29,33 +25,36 @@ def current_task() -> object:
         return None
 
 
-def _line_of_control() -> object:
-    return current_task() or threading.current_thread()
-
-
 class Timer:
-    """A stream's state. It is apart from the stream, so that dropping that is noticed at once."""
+    """Does a stream's work. It never refers to the stream, so dropping that is noticed at once."""
 
-    def __init__(self, stage: Stage, source: Any, test: Test, iterator: Any = None) -> None:
-        self.stage, self.source, self.iterator = stage, source, iterator
+    source: Any = None
+    iterator: Any = None
+
+    def __init__(
+        self,
+        state: StreamState,
+        span_context: Context,
+        classify: Classifier,
+        on_end: Callable[[BaseException | None], None],
+    ) -> None:
+        self._state, self._classify, self._on_end = state, classify, on_end
+        self.context = context.set_value(_CURRENT_STREAM, state, span_context)
+        self._has_ended = self._is_exhausted = False
+
+    def start(self, source: Any, iterator: Any = None) -> None:
+        """Time from now until the first request for an item counts as waiting on the consumer."""
+        self.source, self.iterator = source, iterator
         self.context = context.get_current()
-        self._test = test
-        self._awaits_output = stage._work.first_output is None
-        self._only_silence = self._done = self._is_exhausted = False
         self._idle_since = clock.perf_counter_ns()
 
-    def runs(self) -> Iterator[Iterator[Any]]:
-        """An error ends a generator, but the source may have more to give after it."""
+    def generators(self) -> Iterator[Iterator[Any]]:
+        """An error ends a generator, but the source may go on after it, so another is needed."""
         while not self._is_exhausted:
             yield self._items()
 
     def _items(self) -> Iterator[Any]:
-        stage, work, pull, now = (
-            self.stage,
-            self.stage._work,
-            self.iterator.__next__,
-            clock.perf_counter_ns,
-        )
+        state, pull, now = self._state, self.iterator.__next__, clock.perf_counter_ns
         try:
             while True:
                 token = self.begin_pull()
@@ -65,24 +64,21 @@ class Timer:
                     self.end_pull(token)
                 self.note_item(item)
                 yield item
-                if not self._awaits_output:
+                if not state.awaits_output:
                     break
-            # The same again, with no calls: this runs for every token and every frame of audio.
-            current, own, idle_since = token.var, self.context, self._idle_since
-            enter, leave_again, read = current.set, current.reset, current.get
+            # The same loop without method calls, since it runs for every token and audio frame.
+            attach, reset, get_current = token.var.set, token.var.reset, token.var.get
+            own, idle_since = self.context, self._idle_since
             while True:
-                waited = now() - idle_since
-                token = enter(own)
+                state.consumer_wait += now() - idle_since
+                token = attach(own)
                 try:
                     item = pull()
                 finally:
-                    own = self.context = read()
-                    leave_again(token)
-                    stage._consumer_wait += waited
-                idle_since = now()
-                if work.end is None:
-                    stage._last_item = idle_since
-                    work.items += 1  # type: ignore[operator]
+                    own = self.context = get_current()
+                    reset(token)
+                idle_since = state.last_item = now()
+                state.items += 1
                 yield item
         except GeneratorExit:
             raise
@@ -94,54 +90,37 @@ class Timer:
             self._is_exhausted = True
 
     def begin_pull(self) -> Token[Context]:
-        # The span is current only while the source runs, never across a yield to the consumer.
-        stage = self.stage
-        stage._consumer_wait += clock.perf_counter_ns() - self._idle_since
-        if self._awaits_output:
-            stage._puller = _line_of_control()
-            consumer = cast("Stage | None", context.get_value(CURRENT_STAGE))
-            if consumer and consumer is not stage and consumer._puller is stage._puller:
-                consumer._input = stage  # it is blocked for as long as this stream makes it wait
+        """The span is current only while the source runs, never across a yield to the consumer."""
+        state = self._state
+        state.consumer_wait += clock.perf_counter_ns() - self._idle_since
+        if state.awaits_output:
+            state.reader = current_task() or threading.current_thread()
+            consumer: Any = context.get_value(_CURRENT_STREAM)
+            # Another stream that reads this one in its own task or thread is held up by it.
+            if consumer and consumer is not state and consumer.reader is state.reader:
+                consumer.input = state
         return context.attach(self.context)
 
     def end_pull(self, token: Token[Context]) -> None:
         self.context = token.var.get()  # the source may hold a span open across its yield
-        leave(token)
+        detach(token)
 
     def note_item(self, item: object) -> None:
-        stage, work = self.stage, self.stage._work
-        self._idle_since = clock.perf_counter_ns()
-        if work.end is not None:
-            return
-        stage._last_item = self._idle_since
-        work.items = (work.items or 0) + 1
-        if self._awaits_output:
-            self._note_if_output(item)
-
-    def _note_if_output(self, item: object) -> None:
-        stage, work = self.stage, self.stage._work
-        try:
-            found = self._test(item)
-        except Exception as error:
-            report_fault("a stream's first output", error)
-            return
-        # Silence stands for the first audio until there is sound, in case none ever comes.
-        if work.first_output is not None and not self._only_silence:
-            self._awaits_output = False  # the app has called `first()`
-        elif found is Item.OUTPUT or (found is Item.SILENCE and not self._only_silence):
-            work.leading_silence = self._only_silence
-            self._awaits_output = self._only_silence = found is Item.SILENCE
-            work.first_output = stage._last_item_time()
-            if feeder := stage._input:
-                work.input_ready = feeder._work.end or feeder._last_item_time()
+        state = self._state
+        self._idle_since = state.last_item = clock.perf_counter_ns()
+        state.items += 1
+        if state.awaits_output and state.work.end is None:
+            try:
+                state.note(self._classify(item))
+            except Exception as error:
+                report_fault("a stream's first output", error)
 
     def end(self, error: BaseException | None) -> None:
-        if not self._done:
-            self._done = True
-            exhausted = isinstance(error, (StopIteration, StopAsyncIteration))
-            self.stage._stream_ended(None if exhausted else error)
+        if not self._has_ended:
+            self._has_ended = True
+            self._on_end(None if isinstance(error, StopIteration | StopAsyncIteration) else error)
 
-    def closers(self, *, is_async: bool) -> Iterator[Any]:
+    def close_methods(self, *, is_async: bool) -> Iterator[Any]:
         for owner in {id(owner): owner for owner in (self.iterator, self.source)}.values():
             name = "aclose" if is_async and hasattr(owner, "aclose") else "close"
             if close := getattr(owner, name, None):

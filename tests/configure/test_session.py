@@ -1,7 +1,6 @@
 """Whole processes: how they exit, are killed, fork, and share a provider or a folder."""
 
 import json
-import re
 import signal
 
 import pytest
@@ -236,42 +235,32 @@ def test_standard_variables(tmp_path):
     assert "'misspelt' is not installed" in err
 
 
-def test_its_own_quick_spans_are_what_the_sdks_would_be(tmp_path):
+def test_the_current_span_in_a_stage_behaves_as_the_sdks(tmp_path):
     code = """
-        from opentelemetry import propagate, trace
-        from opentelemetry.sdk.trace import SpanProcessor
-        otelvoice.configure(sys.argv[1])
-        if sys.argv[1] == "sdk":
-            trace.get_tracer_provider().add_span_processor(SpanProcessor())
-        for flags in ("01", "00"):
-            parent = propagate.extract({"traceparent": f"00-{'a' * 32}-{'b' * 16}-{flags}"})
-            with trace.get_tracer("app").start_as_current_span("request", parent):
-                with otelvoice.turn("q", city="Oslo") as turn, turn.stage("tool") as tool:
-                    span = trace.get_current_span()
-                    print(type(span).__name__)
-                    span.set_attribute("rows", [1, 2])
-                    span.add_event("retry", {"n": 1})
-                    span.set_status(trace.StatusCode.ERROR, "slow")
-                    turn.start_stage("llm", after=tool).end(OSError("down"))
-                    turn.mark("speech_end")
+        import json
+        from opentelemetry import trace
+        otelvoice.configure()
+        with otelvoice.turn() as turn, turn.stage("tool", city="Oslo"):
+            span, rows = trace.get_current_span(), [1, 2]
+            span.set_attribute("rows", rows)
+            rows.append(3)
+            span.set_attribute("city", "Bergen")
+            span.record_exception(json.JSONDecodeError("bad", "", 0))
+            assert (span.kind, len(span.events)) == (trace.SpanKind.INTERNAL, 1)
     """
+    out, _ = run_app(tmp_path, code, OTEL_TRACES_EXPORTER="console")
+    span, _ = json.JSONDecoder().raw_decode(out)
+    assert (span["attributes"]["rows"], span["attributes"]["city"]) == ([1, 2], "Bergen")
+    assert span["events"][0]["attributes"]["exception.type"] == "json.decoder.JSONDecodeError"
 
-    def spans(folder):
-        kinds = run_app(tmp_path, code, folder)[0].split()
-        text = (tmp_path / folder / "spans.jsonl").read_text()
-        text = re.sub(r'(panId|UnixNano)":"\w+"|"doubleValue":[^}]*', r'\1":0', text)
-        lines = (json.loads(line.replace('{":0}', "{}")) for line in text.splitlines())
-        found = [
-            s
-            for d in lines
-            for r in d["resourceSpans"]
-            for c in r["scopeSpans"]
-            for s in c["spans"]
-        ]
-        for span in found:
-            span["attributes"] = sorted(span.get("attributes", ()), key=str)
-        return kinds, sorted(found, key=lambda span: span["name"])
 
-    (quick_kinds, quick), (sdk_kinds, sdk) = spans("quick"), spans("sdk")
-    assert (quick_kinds, sdk_kinds[0]) == (["QuickSpan", "NonRecordingSpan"], "_Span")
-    assert (quick, len(quick)) == (sdk, 4)
+def test_tracing_loads_no_heavy_library(tmp_path):
+    code = """
+        heavy = {"rich", "jinja2", "numpy", "wrapt", "torch", "requests"}
+        print(sorted((heavy | {"opentelemetry", "msgspec"}) & set(sys.modules)))
+        otelvoice.configure("run")
+        one_turn()
+        otelvoice.shutdown()
+        print(sorted(heavy & set(sys.modules)))
+    """
+    assert run_app(tmp_path, code) == ("[]\n[]\n", "")

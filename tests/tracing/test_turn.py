@@ -12,8 +12,8 @@ from opentelemetry import propagate, trace
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import otelvoice
-from otelvoice._support import faults
-from otelvoice._tracing import runtime
+from otelvoice._support.settings import settings
+from otelvoice._tracing import open_spans
 
 from support.app import plain_turn, records_of, work
 
@@ -46,6 +46,15 @@ def test_an_exception_is_marked_and_goes_on_to_the_app(app, error, outcome):
         assert span.attributes["voice.outcome"] == outcome
         assert span.status.is_ok == (outcome == "cancelled")
     assert (app.record()["status"], app.record()["tts_ttfa_ms"]) == ("no_reply", None)
+
+
+def test_an_exceptions_type_has_its_module_as_in_the_sdk(app):
+    error = asyncio.InvalidStateError()
+    otelvoice.start_turn().end(error)
+    with app.provider.get_tracer("app").start_as_current_span("own") as span:
+        span.record_exception(error)
+    ours, sdks = (span.events[0].attributes["exception.type"] for span in app.spans)
+    assert ours == sdks == "asyncio.exceptions.InvalidStateError"
 
 
 def test_parents(app):
@@ -124,7 +133,7 @@ def test_too_many_labels_and_marks_cost_no_figure(app, clock):
 
 
 def test_a_broken_sampler_does_not_reach_the_app(app, clock, monkeypatch, caplog):
-    monkeypatch.setattr(faults, "raise_faults", False)
+    monkeypatch.setattr(settings, "raise_faults", False)
     app.provider.sampler = object()
     assert plain_turn(clock).record()["heard_ms"] == 1200
     assert (otelvoice.dropped(), len(caplog.records)) == ({"calls": 2}, 1)
@@ -142,13 +151,13 @@ def test_with_no_provider_it_says_once_that_nothing_is_exported(clock, caplog, m
 
 
 def test_forgotten_turns_are_ended_and_not_kept(app, clock, monkeypatch):
-    monkeypatch.setattr(runtime, "MAX_OPEN", 10)
+    monkeypatch.setattr(open_spans, "MAX_OPEN", 10)
     for _ in range(50):
         otelvoice.start_turn().endpoint(silence_ms=1)
-    assert len(runtime.open_spans) == 10
+    assert len(open_spans.OPEN) == 10
     clock.sleep(3_600_000)
     otelvoice.start_turn()
-    assert len(runtime.open_spans) == 1
+    assert len(open_spans.OPEN) == 1
     assert [record["problems"] for record in records_of(app.spans)] == [
         ["the turn was never ended"]
     ] * 50
