@@ -12,7 +12,7 @@ from typing_extensions import Self
 from otelvoice._model import names
 from otelvoice._model.turn import NS_PER_MS, Outcome, Work
 from otelvoice._support.faults import never_raises, report_fault
-from otelvoice._tracing.items import classifier_for
+from otelvoice._tracing.items.classify import classifier_for
 from otelvoice._tracing.labels import add_labels, as_text
 from otelvoice._tracing.open_spans import OPEN
 from otelvoice._tracing.scope import Scope, outcome_of

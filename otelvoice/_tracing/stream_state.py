@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from otelvoice._model.turn import Work
 from otelvoice._tracing.clock import Clock
-from otelvoice._tracing.items import Item
+from otelvoice._tracing.items.classify import Item
 
 # After this many items of unknown shape we stop looking for a known one, as looking takes time.
 _MAX_UNKNOWN_ITEMS = 32

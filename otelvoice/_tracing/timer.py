@@ -11,7 +11,7 @@ from opentelemetry.context import Context
 
 from otelvoice._support.faults import report_fault
 from otelvoice._tracing import clock
-from otelvoice._tracing.items import Classifier
+from otelvoice._tracing.items.classify import Classifier
 from otelvoice._tracing.scope import detach
 from otelvoice._tracing.stream_state import StreamState
 
