@@ -101,8 +101,7 @@ def test_an_item_of_unknown_shape_gives_an_estimate(app, clock, kind, item):
 
 def test_a_message_too_long_to_follow_gives_an_estimate(app, clock):
     items = [b'{"choices": [', *[b"{}," * 1000] * 200, b'{"text": "Hi"}]}']
-    position, is_estimate = first_output(app, clock, "llm", items)
-    assert (position < len(items), is_estimate) == (True, True)
+    assert first_output(app, clock, "llm", items) == (len(items), True)
 
 
 def test_known_output_after_an_unknown_item_is_the_better_estimate(app, clock):
