@@ -13,7 +13,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["otelvoice"]):
-    import otelvoice._cli.analyse  # noqa: F401 - `main` would load it later, uninstrumented
+    import otelvoice.analysis  # noqa: F401 - `main` would load it later, uninstrumented
     from otelvoice._cli.main import main
     from otelvoice._server.receive import accept as otlp
     from otelvoice._server.store.log import Encoding

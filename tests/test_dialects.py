@@ -53,7 +53,7 @@ def test_only_what_pipecats_spans_lack_is_an_estimate():
     [("pipecat-seed1-metrics-off", "enable_metrics=True"), ("pipecat-seed1", "otelvoice run")],
 )
 def test_the_report_says_what_to_switch_on(cli, call, advice):
-    assert advice in cli("report", DATA / call / "spans.jsonl.gz").out
+    assert advice in cli("report", DATA / call / "spans.jsonl.gz").words
 
 
 def test_livekits_tool_retrieval_and_discarded_work_on_the_path():
@@ -75,9 +75,9 @@ def test_a_frameworks_own_figure_is_shown_beside_ours(cli, tmp_path, call, span,
     named(spans, span)[1].attributes[attribute] = 0.25
     records = assemble(spans)
     assert records[PLAIN]["e2e_ms"] == assemble(SPANS[call])[PLAIN]["e2e_ms"]
-    out = cli("report", write_lines(tmp_path / "turns.jsonl", records)).out
+    out = cli("report", write_lines(tmp_path / "turns.jsonl", records)).words
     ours = records[PLAIN]["heard_ms"] or records[PLAIN]["e2e_ms"]
-    assert f"it says 250 ms, and its spans say {ours:,.0f} ms" in out
+    assert f"framework says 250 ms, and its spans say {ours:,.0f} ms" in out
 
 
 @pytest.mark.parametrize("call", SPANS)

@@ -10,11 +10,11 @@ from otelvoice._model.turn import Instant, TurnFacts, Untimed
 from otelvoice.analysis._recordings.exchanges import Conversation, Exchange, follow
 from otelvoice.analysis._recordings.recording import Recording, read_recording
 
-_FROM_AUDIO = "From a recording, the wait is to the agent's first sound, and has no stages."
-_TALKED_ON = "The agent talked on through an interruption, which barge_in_ms leaves out."
+_FROM_AUDIO = "In a recording, the wait ends at the agent's first sound, even if that is a filler."
+_TALKED_ON = "The agent talked on through an interruption, so that one has no time to silence."
 _NOTES = {
-    "overlapped": "The agent began before the caller had finished: that turn is superseded.",
-    "cut_short": "A recording ends too soon to show a reply: that turn is superseded.",
+    "overlapped": "A turn in which the agent began before the caller had finished is superseded.",
+    "cut_short": "A turn whose recording ends too soon to show an answer is superseded.",
 }
 
 

@@ -10,6 +10,7 @@ import soundfile
 import soxr
 
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._recordings import AUDIO_SUFFIXES
 from otelvoice.audio._endpointer import HIGHEST_RATE, LOWEST_RATE
 from otelvoice.audio._silero import RATE, Floats
 
@@ -67,3 +68,13 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
         raise UserError(
             f"{path} is damaged, or is not WAV, FLAC, Ogg or MP3: {error.error_string}"
         ) from None
+
+
+def audio_files_in(paths: list[Path]) -> list[Path]:
+    files = []
+    for path in paths:
+        inside = (p for p in path.rglob("[!.]*") if p.suffix.lower() in AUDIO_SUFFIXES)
+        files += sorted(inside) if path.is_dir() else [path]
+    if not files:
+        raise UserError(f"no WAV, FLAC, Ogg or MP3 file is in {', '.join(map(str, paths))}")
+    return list({file.resolve(): file for file in files}.values())

@@ -10,9 +10,7 @@ from otelvoice.analysis._turns.statistics import Sample
 
 _OF_A_WAIT = ("speech_end", "playback_start", "heard_ms", "waited_ms")
 _OF_A_BARGE_IN = ("barge_in", "playback_stop", "barge_in_ms")
-_UNSEEN_IS = (
-    "the sum of the delays on the way in and on the way out: one free offset cannot tell them apart"
-)
+_UNSEEN_IS = "the sum of the delays on the way in and on the way out, which cannot be told apart"
 
 
 @dataclass(frozen=True)
@@ -66,6 +64,10 @@ class Findings:
     unfinished: list[Stretch]  # the recording ends too soon after these
     echo_delay_ms: float | None
     trace: TraceFit | None
+
+    def waits(self) -> Sample:
+        waits = [turn.heard_ms for turn in self.turns if turn.heard_ms is not None]
+        return Sample(waits, estimated=sum("heard_ms" in turn.inferred for turn in self.turns))
 
 
 def findings_of(call: Call, alignment: Alignment | None) -> Findings:

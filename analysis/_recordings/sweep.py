@@ -116,18 +116,24 @@ def _advice(current: Gap, best: Gap | None, longest: Gap, total: int, max_rate: 
     def cuts(gap: Gap) -> str:
         return f"cuts off {gap.cut_off:,} of {counted(total, 'utterance')}"
 
-    limit = f"{max_rate * 100:g}%"
+    limit, now = f"{max_rate * 100:g}%", f"{current.gap_ms:g}"
     if best is None:
-        return [f"No gap cuts off {limit} or fewer: even {longest.gap_ms:g} ms {cuts(longest)}."]
-    change = f"{current.gap_ms:g} → {best.gap_ms:g} ms"
+        return [f"Every gap cuts off over {limit}: even {longest.gap_ms:g} ms {cuts(longest)}."]
     # The endpoint moves by just the gap's change; the two medians are over different utterances.
-    ms = milliseconds(abs(current.gap_ms - best.gap_ms))
+    change, ms = (
+        f"from {now} to {best.gap_ms:g} ms",
+        milliseconds(abs(current.gap_ms - best.gap_ms)),
+    )
     if best.gap_ms < current.gap_ms:
-        lines = [f"{change} saves {ms} ms a turn, and {cuts(best)}."]
+        lines = [f"Shorten the gap {change}: that saves {ms} ms a turn, and {cuts(best)}."]
     elif best.gap_ms > current.gap_ms:
-        lines = [f"{change} costs {ms} ms a turn, and {cuts(best)}, not {current.cut_off:,}."]
+        instead = f"{cuts(best)} instead of {current.cut_off:,}"
+        lines = [f"Lengthen the gap {change}: that costs {ms} ms a turn, and {instead}."]
     else:
-        lines = [f"Keep {best.gap_ms:g} ms, which {cuts(best)}."]
+        lines = [f"Keep the gap of {now} ms, which {cuts(best)}."]
     if (high := best.cutoff_interval[1] or 0) > max_rate:
-        lines.append(f"That does not prove {limit} or fewer: the true rate may be {high:.1%}.")
+        lines.append(
+            f"These utterances are too few to prove that at most {limit} are cut off: "
+            f"the true share may be as high as {high:.1%}."
+        )
     return lines

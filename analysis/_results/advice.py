@@ -1,5 +1,6 @@
 """For the stage most over budget: what people usually change, and the data that points there."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,16 +22,28 @@ _KINDS = {
     "unattributed": ("untraced",),
 }
 _KIND_OF_FIELD = {"llm_ttft_ms": "llm", "tool_ms": "tool", "tts_ttfa_ms": "tts"}
+# Each completes a sentence that begins "try".
 _LEVERS = {
-    "endpoint": ["a shorter silence gap", "a turn-detection model", "work begun on partial text"],
-    "asr_final": ["a streaming ASR", "a flush at the endpoint", "a nearer ASR server"],
-    "retrieve": ["a search begun on partial text", "fewer documents", "a local index"],
-    "llm": ["a shorter prompt", "a cached prompt prefix", "a smaller or nearer model"],
-    "tool": ["calls in parallel", "cached results", "a filler phrase meanwhile"],
-    "text_buffer": ["a shorter first chunk", "a prompt that asks for a short first sentence"],
-    "tts": ["a streaming TTS", "a connection kept open", "cached audio for common phrases"],
+    "endpoint": [
+        "a shorter gap of silence",
+        "a turn-detection model",
+        "starting work on partial transcripts",
+    ],
+    "asr_final": [
+        "streaming speech recognition",
+        "asking for the final transcript as the turn ends",
+        "a nearer server",
+    ],
+    "retrieve": ["searching on partial transcripts", "fewer documents", "a local index"],
+    "llm": ["a shorter prompt", "prompt caching", "a smaller or nearer model"],
+    "tool": ["calling tools in parallel", "caching their results", "a filler phrase meanwhile"],
+    "text_buffer": [
+        "sending text to the TTS before the sentence ends",
+        "prompting for a short first sentence",
+    ],
+    "tts": ["a streaming TTS", "keeping its connection open", "caching audio of common phrases"],
     "playback": ["a smaller playback buffer", "smaller audio chunks"],
-    "untraced": ["a stage around the work that no span covers"],
+    "untraced": ["tracing the work that has no span yet"],
 }
 
 
@@ -41,6 +54,16 @@ class Advice:
     kind: str
     evidence_ms: dict[str, float]  # mean time on the critical path, in the slower half of turns
     levers: list[str]
+
+
+def levers_for(stage: str, total_ms: Mapping[str, float]) -> list[str]:
+    """What to try, from each metric's total alone: a database gives no more than that."""
+    kind, half = _KINDS.get(stage, (stage,))[0], total_ms[stage] / 2
+    if kind == "llm" and total_ms["tool_ms"] > half:
+        kind = "tool"
+    elif kind == "tts" and 0 < total_ms["tts_ttfa_ms"] < half:
+        kind = "text_buffer"
+    return _LEVERS[kind]
 
 
 def advise(table: TurnTable, verdict: Verdict) -> Advice | None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from otelvoice._model.record import METRICS
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._sources.toml import load_toml, suggest
+from otelvoice._support.text import suggest
+from otelvoice.analysis._sources.toml import load_toml
 
 # Without these, an app could meet any budget by not answering its slowest callers.
 DEFAULT_RATES = {"max_no_reply_rate": 0.05, "max_incomplete_rate": 0.05}

@@ -36,6 +36,11 @@ class Change:
     change: float | None
     interval: Interval
 
+    @property
+    def excludes_zero(self) -> bool:
+        low, high = self.interval
+        return (low is not None and low > 0) or (high is not None and high < 0)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -50,6 +55,14 @@ class Comparison:
     more_turns: int | None  # on each side, to settle an unclear verdict
     estimated: bool
     format: int = REPORT_FORMAT
+
+    @property
+    def largest_rise(self) -> str | None:
+        """The stage whose median rose most, among those proved to have changed if any were."""
+        stages = self.changed or [name for name in self.metrics if name in STAGES]
+        rises = {stage: self.metrics[stage]["p50"].change or 0 for stage in stages}
+        risen = (stage for stage, ms in rises.items() if ms >= _SMALLEST_CHANGE_MS)
+        return max(risen, key=rises.__getitem__, default=None)
 
 
 class _Sides:
@@ -180,7 +193,7 @@ def _verdict(moved: dict[str, bool], a: TurnTable, b: TurnTable, calls: int) -> 
             f"the {'typical turn takes' if 'centre' in moved else 'slowest turns take'} less time",
         )
     if calls < _FEWEST_CALLS:
-        return "unclear", f"calls differ by chance, so it takes {_FEWEST_CALLS} or more a side"
+        return "unclear", f"ruling out chance takes {_FEWEST_CALLS} or more calls on each side"
     return "unclear", "chance could explain the difference"
 
 

@@ -12,6 +12,7 @@ from otelvoice.analysis._turns.table import Floats, Indices, TurnTable
 _WORST_LISTED = 5
 _NOTICEABLE = 0.05  # of the median wait
 _CALLS_FOR_A_TEST = 7
+_MOST_KEYS, _MOST_VALUES = 12, 50  # a label with more values than that names callers, not groups
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,32 @@ class Pattern:
     ms: float  # more than later turns; more with each turn
     conversations: int
     mostly: str | None
+
+
+@dataclass(frozen=True)
+class LabelWait:
+    key: str
+    value: str
+    turns: int
+    estimated: int
+    p50_ms: float | None
+    p95_ms: float | None
+    largest_stage: str | None
+
+
+def slowest_labels(table: TurnTable) -> list[LabelWait]:
+    """The values of labels whose turns wait longest at p95."""
+    turns, found = table.timed, []
+    for key in sorted(turns.label_keys())[:_MOST_KEYS]:
+        codes, values = turns.labels(key)
+        for code, value in enumerate(values if 1 < len(values) <= _MOST_VALUES else ()):
+            if value is not None:
+                members = turns.take(codes == code)
+                waits, stages = members.sample("wait_ms"), members.mean_stages()
+                p50, p95 = waits.percentiles((50, 95))
+                largest = max(stages, key=stages.__getitem__, default=None)
+                found.append(LabelWait(key, value, len(waits), waits.estimated, p50, p95, largest))
+    return sorted(found, key=lambda group: -(group.p95_ms or 0))[:_WORST_LISTED]
 
 
 def find_tail(table: TurnTable) -> Tail | None:

@@ -1,10 +1,10 @@
-"""The figures of a report. `--json` prints these as they are; `_terminal` lays them out."""
+"""The figures of a report. `--json` prints these as they are; `_views` puts them in words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from otelvoice._model.record import METRICS
-from otelvoice.analysis._results.advice import Advice, advise
+from otelvoice._model.record import METRICS, STAGES
+from otelvoice.analysis._results.advice import Advice, advise, levers_for
 from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._results.insights import Pattern, Tail, find_patterns, find_tail
 from otelvoice.analysis._results.verdict import Verdict, judge
@@ -39,6 +39,17 @@ class Summary:
     disagreements: Disagreements | None
     metrics: dict[str, Metric]
     shares: dict[str, float]  # of the total time waited, by stage
+
+    @property
+    def largest_stage(self) -> str | None:
+        return max(self.shares, key=self.shares.__getitem__, default=None)
+
+    @property
+    def has_stages(self) -> bool:
+        return any(self.metrics[stage].max for stage in STAGES if stage != "unattributed")
+
+    def levers_for(self, stage: str) -> list[str]:
+        return levers_for(stage, {name: m.n * (m.mean or 0) for name, m in self.metrics.items()})
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,16 @@
 """Holds turns against a budget."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from otelvoice._model.coverage import RATE_OUT_OF
 from otelvoice._model.record import METRICS, STATUSES, Status
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results.budget import Budget, Limit
 from otelvoice.analysis._turns.measures import Measures
+
+Outcome = Literal["within", "over", "unclear", "skipped"]
+_OUTCOMES: dict[bool | None, Outcome] = {True: "within", False: "over", None: "unclear"}
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,10 @@ class LimitVerdict:
     estimated: int  # how many of the `n` values are estimates
     within: bool | None  # None: too few turns to tell at the confidence asked for
 
+    @property
+    def outcome(self) -> Outcome:
+        return _OUTCOMES[self.within]
+
 
 @dataclass(frozen=True)
 class RateVerdict:
@@ -29,14 +37,38 @@ class RateVerdict:
     out_of: int
     over: bool
 
+    @property
+    def outcome(self) -> Outcome:
+        return _OUTCOMES[not self.over]
+
+
+@dataclass(frozen=True)
+class SkippedLimit(Limit):
+    """A preset's limit on work that the app does not do."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return "skipped"
+
+
+Check = LimitVerdict | RateVerdict | SkippedLimit
+
 
 @dataclass(frozen=True)
 class Verdict:
     within: bool | None
     limits: list[LimitVerdict]
     rates: list[RateVerdict]
-    skipped: list[Limit]
+    skipped: list[SkippedLimit]
     confidence: float | None
+
+    @property
+    def outcome(self) -> Outcome:
+        return _OUTCOMES[self.within]
+
+    @property
+    def checks(self) -> list[Check]:
+        return [*self.limits, *self.rates, *self.skipped]
 
 
 def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> Verdict:
@@ -65,7 +97,7 @@ def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> V
         raise UserError(f"no turn was answered ({found}), so the budget cannot be checked")
     outcomes = [limit.within for limit in limits] + [not rate.over for rate in rates]
     within = False if False in outcomes else None if None in outcomes else True
-    return Verdict(within, limits, rates, skipped, confidence)
+    return Verdict(within, limits, rates, [SkippedLimit(**vars(s)) for s in skipped], confidence)
 
 
 def _judge_rate(budget: Budget, status: Status, counts: dict[str, int]) -> RateVerdict:

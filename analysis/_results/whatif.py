@@ -9,6 +9,7 @@ import numpy as np
 from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
 from otelvoice._support.errors import UserError
+from otelvoice._support.text import suggest
 from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._results.replay import (
     KIND_OF_STAGE,
@@ -18,7 +19,6 @@ from otelvoice.analysis._results.replay import (
     predict_wait,
 )
 from otelvoice.analysis._results.report import Report, build_report
-from otelvoice.analysis._sources.toml import suggest
 from otelvoice.analysis._turns.statistics import Sample
 from otelvoice.analysis._turns.table import Turn, TurnTable
 

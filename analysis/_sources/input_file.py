@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
 from otelvoice._support.errors import UserError
-from otelvoice._support.text import detect_encoding
+from otelvoice._support.text import detect_text
 
 MAX_DOCUMENT_BYTES = 512 * 2**20  # one line, or one JSON document: each is held in memory
 MAX_EXPANSION = 400  # of gzip, past the first 64 MiB; real traces expand 10 to 40 times
 _FREE_EXPANSION_BYTES = 64 * 2**20
 HEAD_BYTES = 2**16
 _WARNINGS_A_FILE = 5
+
+Warn = Callable[[str], None]
 
 
 class UnknownFormat(UserError):
@@ -27,7 +29,7 @@ class Skipped:
     """Reports the bad lines of one file: the first few by number, then their count."""
 
     name: str
-    warn: Callable[[str], None]
+    warn: Warn
     count: int = 0
 
     def add(self, line: int, why: str) -> None:
@@ -41,7 +43,7 @@ class Skipped:
 
 
 class Shard(NamedTuple):
-    """One of several parts of all the traces. Forked processes agree on it."""
+    """The traces that one of several forked processes keeps."""
 
     number: int = 0
     parts: int = 1
@@ -51,11 +53,9 @@ class Shard(NamedTuple):
 
 
 class InputFile:
-    """The content of a file, unzipped, and as UTF-8 if it is text. It can be read once."""
+    """The content of a file, unzipped. It can be read once; `head` is its start."""
 
-    def __init__(
-        self, name: str, file: IO[bytes], warn: Callable[[str], None], shard: Shard | None = None
-    ) -> None:
+    def __init__(self, name: str, file: IO[bytes], warn: Warn, shard: Shard | None = None) -> None:
         self.shard = shard or Shard()  # a reader may skip other traces' spans
         self.name = name
         self.warn = warn
@@ -63,18 +63,20 @@ class InputFile:
         stream = _buffered(_blocks(file))
         if stream.peek(2).startswith(b"\x1f\x8b"):
             stream = _buffered(self._unzip(stream))
-        head = stream.peek(HEAD_BYTES)
-        encoding = detect_encoding(head)
-        if encoding != "utf-8-sig":
-            text = codecs.iterdecode(_blocks(stream), encoding, errors="replace")
-            stream = _buffered(part.encode() for part in text)
-        elif head.startswith(codecs.BOM_UTF8):
-            stream.read(len(codecs.BOM_UTF8))
-        self.head = stream.peek(HEAD_BYTES)
-        if b"\r" in self.head.rstrip() and b"\n" not in self.head and b"\0" not in self.head:
-            stream = _buffered(block.replace(b"\r", b"\n") for block in _blocks(stream))
-            self.head = stream.peek(HEAD_BYTES)
-        self.stream = stream
+        self._continue_with(stream)
+
+    def _continue_with(self, stream: io.BufferedReader) -> None:
+        self.stream, self.head = stream, stream.peek(HEAD_BYTES)
+
+    def to_utf8(self) -> None:
+        """Converts UTF-16, UTF-32 and old Macs' line ends. Readers decode the rest as they go."""
+        match = detect_text(self.head[:1024])
+        if match and match.encoding.startswith(("utf_16", "utf_32")):
+            text = codecs.iterdecode(_blocks(self.stream), match.encoding, errors="replace")
+            self._continue_with(_buffered(part.encode() for part in text))
+        if b"\r" in self.head.rstrip() and b"\n" not in self.head:
+            blocks = (block.replace(b"\r", b"\n") for block in _blocks(self.stream))
+            self._continue_with(_buffered(blocks))
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         number = 0

@@ -16,15 +16,15 @@ _INSIDE_BLOCK = re.compile(rb'\s*["\]},]|\s+([{\[]|(-?[\d.eE+-]+|true|false|null
 _CLOSES_BLOCK = re.compile(rb"[\]}][\]}\s]*$")
 
 
-def json_texts(source: InputFile) -> Iterator[tuple[int, bytes]]:
+def json_texts(file: InputFile) -> Iterator[tuple[int, bytes]]:
     """Each piece of text that may be one JSON value, with the number of its first line."""
     block, first = bytearray(), 0
-    for number, line in source.lines():
+    for number, line in file.lines():
         line = line.removeprefix(b"\xef\xbb\xbf")  # where files were joined
         if block and (block.startswith(b"[") or _INSIDE_BLOCK.match(line)):
             block += line
             if len(block) > MAX_DOCUMENT_BYTES:
-                raise source.too_large(f"the document at line {first}")
+                raise file.too_large(f"the document at line {first}")
             if _CLOSES_BLOCK.match(line) and (line[:1] == b"]") == block.startswith(b"["):
                 yield first, bytes(block)
                 block.clear()

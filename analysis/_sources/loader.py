@@ -13,19 +13,20 @@ from otelvoice._assembly.dialect import Dialect
 from otelvoice._model.build import build_record
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
+from otelvoice._model.turn import TurnFacts
 from otelvoice._support.errors import UserError
 from otelvoice._support.progress import Progress
 from otelvoice.analysis._sources.files.recordings import IsRecording, read_recordings
-from otelvoice.analysis._sources.input_file import InputFile, Shard, UnknownFormat
-from otelvoice.analysis._sources.registry import read
+from otelvoice.analysis._sources.folders import bytes_in, files_under, is_own_result
+from otelvoice.analysis._sources.input_file import InputFile, Shard, UnknownFormat, Warn
+from otelvoice.analysis._sources.read import read
+from otelvoice.analysis._sources.source import Item
 from otelvoice.analysis._turns.table import Turn
 from otelvoice.analysis._turns.turn_store import TurnStore
 
 _ITEMS_A_STEP = 500
 _NAMES_KEPT = 1_000
 _NAMES_SHOWN = 10
-
-Warn = Callable[[str], None]
 
 
 def read_exported(folder: Path, warn: Warn) -> list[Turn]:
@@ -51,8 +52,9 @@ class TurnLoader:
         self._on_other_span = on_other_span
         self._assembler = Archive(mapped)
         self._is_mapped = mapped is not None
-        self._identified: dict[tuple[str | None, str | None, int], Record] = {}
-        self._bare: list[Record] = []
+        # Turns that came ready made. Those with ids may come again, or as spans too.
+        self._with_ids: dict[tuple[str | None, str | None, int], Turn] = {}
+        self._without_ids: list[Turn] = []
         self._files_read: dict[Path, bool] = {}  # and whether each had anything in it
         self._span_names: Counter[str] = Counter()
 
@@ -75,7 +77,7 @@ class TurnLoader:
 
     def _add_folder(self, folder: Path) -> None:
         skipped, recordings, before = [], [], self._files_used
-        for file in _files_under(folder):
+        for file in files_under(folder):
             try:
                 self._add_file(file)
             except IsRecording:
@@ -87,36 +89,38 @@ class TurnLoader:
                     skipped.append(file)
         if self._files_used == before:
             self._add_recordings(recordings, folder)
-        else:  # they are likely to be of the same calls, which would then count twice
-            skipped += recordings
-        if skipped:
-            names = [str(file.relative_to(folder)) for file in skipped]
-            self._warn(f"{folder}: skipped what is not spans or records: {_some(names, 4)}")
+            recordings = []
+        for files, what in (
+            (skipped, "files that hold no spans or turn records"),
+            (recordings, "recordings, which may be of the same calls as the other files"),
+        ):
+            if names := [str(f.relative_to(folder)) for f in files if not is_own_result(f)]:
+                self._warn(f"{folder}: skipped {what}: {_some(names, 4)}")
 
     def _add_recordings(self, files: list[Path], folder: Path | None) -> None:
         if files and not self._shard.number:
             for record in read_recordings(files, folder, self._user_channel, self._warn):
-                self._add_record(record)
+                self._add_turn(record, None)
 
     def store(self) -> TurnStore:
         """Call this once, at the end."""
         store, turns = TurnStore(), self._turns()
-        with self._showing("working out turns", len(self._assembler)) as progress:
+        with self._showing("building turns", len(self._assembler)) as progress:
             while batch := list(islice(turns, _ITEMS_A_STEP)):
                 store.add(batch)
                 progress.reach(progress.total - len(self._assembler))
         return store
 
     def _turns(self) -> Iterator[Turn]:
-        yield from ((record, None) for record in self._bare)
+        yield from self._without_ids
         for facts in self._assembler.drain():
-            twin = self._identified.pop((facts.trace_id, facts.span_id, facts.position), None)
+            twin = self._with_ids.pop((facts.trace_id, facts.span_id, facts.position), None)
             # Spans win, unless some are lost and the record was made when they were not.
-            if facts.problems and twin and twin.status != "incomplete":
-                yield twin, None
+            if facts.problems and twin and twin[0].status != "incomplete":
+                yield twin
             else:
                 yield build_record(facts), facts
-        yield from ((record, None) for record in self._identified.values())
+        yield from self._with_ids.values()
 
     def what_was_found(self) -> str:
         if not self._span_names:
@@ -125,7 +129,7 @@ class TurnLoader:
         found = f"the spans found are {_some(names, _NAMES_SHOWN)}"
         if self._is_mapped:
             return f"no span is the turn that the map names; {found}"
-        return f"{found}. Say which are the turn and its instants with --map FILE"
+        return f"{found}. If these are your own app's spans, describe them with --map FILE"
 
     def _add_file(self, path: Path) -> None:
         is_stdin = str(path) == "-"
@@ -135,61 +139,49 @@ class TurnLoader:
             return
         try:
             with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
-                source = InputFile(
+                opened = InputFile(
                     "stdin" if is_stdin else str(path), file, self._warn, self._shard
                 )
-                items, before = read(source), self._progress.done
+                items, before = read(opened), self._progress.done
                 while batch := list(islice(items, _ITEMS_A_STEP)):
                     self.add_items(batch)
                     if file.seekable():
                         self._progress.reach(before + file.tell())
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror or error}") from None
-        self._files_read[real_path] = bool(source.head)
-        self._files_used += bool(source.head)
+        self._files_read[real_path] = bool(opened.head)
+        self._files_used += bool(opened.head)
 
-    def add_items(self, items: Iterable[Span | Record]) -> None:
+    def add_items(self, items: Iterable[Item]) -> None:
         is_ours, add, names = self._shard.has, self._assembler.add, self._span_names
         for item in items:
-            if isinstance(item, Record):
+            if not isinstance(item, Span):
                 if is_ours((item.trace_id or "").lower() if item.span_id else ""):
-                    self._add_record(item)
+                    self._add_turn(*_as_turn(item))
             elif is_ours(item.trace_id):
                 if len(names) < _NAMES_KEPT:
                     names[item.name] = names.get(item.name, 0) + 1
                 if add(item) is None and self._on_other_span:
                     self._on_other_span(item)
 
-    def _add_record(self, record: Record) -> None:
+    def _add_turn(self, record: Record, facts: TurnFacts | None) -> None:
         if not (record.trace_id and record.span_id):
-            self._bare.append(record)
+            self._without_ids.append((record, facts))
             return
         key = record.trace_id.lower(), record.span_id.lower(), record.position
-        earlier = self._identified.get(key)
-        if earlier is None or _fullness(record) >= _fullness(earlier):
-            self._identified[key] = record
+        earlier = self._with_ids.get(key)
+        if earlier is None or _fullness(record) >= _fullness(earlier[0]):
+            self._with_ids[key] = record, facts
+
+
+def _as_turn(item: Record | TurnFacts) -> Turn:
+    return (item, None) if isinstance(item, Record) else (build_record(item), item)
 
 
 def _fullness(record: Record) -> tuple[bool, int]:
-    """A revision only ever knows more, so this finds it even when files come in the wrong order."""
-    return record.status != "incomplete", len(
-        record.at.keys() & {"playback_start", "playback_stop"}
-    )
-
-
-def bytes_in(paths: Sequence[Path]) -> int:
-    files = (f for path in paths for f in (_files_under(path) if os.path.isdir(path) else [path]))
-    return sum(file.stat().st_size for file in files if os.path.isfile(file))
-
-
-def _files_under(folder: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise UserError(f"cannot read {error.filename}: {error.strerror}")
-
-    for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
-        yield from (path for path in paths if path.is_file())
+    """A revised record has more than the first, whichever order their files come in."""
+    late_marks = record.at.keys() & {"playback_start", "playback_stop"}
+    return record.status != "incomplete", len(late_marks)
 
 
 def _some(names: list[str], most: int) -> str:

@@ -8,7 +8,8 @@ import msgspec
 from otelvoice._assembly.mapped import MappedDialect, Moment, StageRule, TurnRule
 from otelvoice._model.names import MARKS
 from otelvoice._model.record import STAGE_OF_INSTANT
-from otelvoice.analysis._sources.toml import load_toml, suggest
+from otelvoice._support.text import suggest
+from otelvoice.analysis._sources.toml import load_toml
 
 _TABLES = ("turn", "stages", "instants")
 _INSTANTS = tuple(dict.fromkeys((*MARKS, *STAGE_OF_INSTANT)))

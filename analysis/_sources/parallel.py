@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.folders import bytes_in
 from otelvoice.analysis._sources.input_file import Shard
-from otelvoice.analysis._sources.loader import bytes_in
 from otelvoice.analysis._turns.turn_store import TurnStore
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def processes_for(paths: Sequence[Path]) -> int:
 
 @contextmanager
 def other_shards(count: int, read: Callable[[Shard], TurnStore]) -> Iterator[Iterator[TurnStore]]:
-    """Starts a process for each shard but the first, and yields what they come to have read."""
+    """Starts a process for each shard but the first, and yields the turns that each reads."""
     if count == 1:
         yield iter(())
         return
@@ -58,10 +58,8 @@ def _send(
     pipe: "Connection",
     inherited: list["Connection"],
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
-    signal.signal(
-        signal.SIGPIPE, signal.SIG_DFL
-    )  # or else, if that was killed, the first send does
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends this process
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that it ends if the parent was killed
     for parents_end in inherited:
         parents_end.close()
     try:

@@ -1,8 +1,7 @@
 """Users' TOML files: budgets and maps."""
 
-import difflib
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,8 +32,3 @@ def load_toml(path: Path, what: str, parse: Callable[[dict[str, Any]], T]) -> T:
         raise UserError(f"the {what} {path} is not valid TOML: {error}") from None
     except ValueError as error:
         raise UserError(f"the {what} {path}: {error}") from None
-
-
-def suggest(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
-    return f": did you mean {close[0]}?" if close else f": use one of {', '.join(known)}"

@@ -6,10 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from otelvoice._model import names
 from otelvoice._model.record import Record
 from otelvoice._support.errors import UserError
 
-FIELDS = ("id", "conversation_id", "status", "trace_id", "span_id")
+# What every turn can be selected by, besides its own labels. Each has the places on the turn's
+# span that hold it, of which the first that is set counts: a database looks there.
+FIELDS = {
+    "id": (names.TURN_ID, "span_id"),
+    "conversation_id": (names.CONVERSATION,),
+    "status": (names.STATUS,),
+    "trace_id": ("trace_id",),
+    "span_id": ("span_id",),
+    "service": (names.SERVICE,),
+}
 _ALIASES = {"conversation": "conversation_id", "service.name": "service"}
 _VALUES_SHOWN = 10
 
@@ -24,7 +34,7 @@ def label(record: Record, key: str) -> str | None:
     if value is None:
         key = field_named(key)
         others = (value for name, value in record.attributes.items() if name.lower() == key)
-        value = next(others, getattr(record, key) if key in FIELDS else None)
+        value = next(others, getattr(record, key, None) if key in FIELDS else None)
     return None if value is None else unicodedata.normalize("NFC", _spell(value))
 
 

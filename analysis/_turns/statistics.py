@@ -16,6 +16,12 @@ _INWARD = 0.85
 _DEVIATIONS_SUMMED = 12  # the binomial's mass beyond this many is nothing
 
 
+def nearest_rank(percent: float, count: int) -> int:
+    """The rank, from 1, of the value that is this percentile of `count` values."""
+    # Exact arithmetic: in floating point, 7% of 100 is a little over 7.
+    return max(math.ceil(Fraction(str(percent)) * count / 100), 1)
+
+
 class Distribution(ABC):
     """The known values of one metric. It asks for all it needs at once, as a database prefers."""
 
@@ -50,7 +56,7 @@ class Distribution(ABC):
         return self.percentiles([percent])[0]
 
     def percentiles(self, percents: Sequence[float]) -> Sequence[float | None]:
-        ranks = [self._rank(percent) for percent in percents]
+        ranks = [nearest_rank(percent, self.count) for percent in percents]
         return self._ranked(ranks) if self.count else [None] * len(percents)
 
     def interval(self, percent: float, confidence: float = 0.95) -> Interval:
@@ -72,10 +78,6 @@ class Distribution(ABC):
         ends = [value if rank else None for rank, value in zip(ranks, values, strict=True)]
         return list(zip(ends[::2], ends[1::2], strict=True))
 
-    def _rank(self, percent: float) -> int:
-        # Exact arithmetic: in floating point, 7% of 100 is a little over 7.
-        return max(math.ceil(Fraction(str(percent)) * self.count / 100), 1)
-
     def _effective_sizes(self, percents: Sequence[float], confidence: float) -> list[int]:
         """How many independent turns would say as much about each percentile as these do."""
         count, calls = self.count, self.calls
@@ -83,9 +85,10 @@ class Distribution(ABC):
             return [count] * len(percents)  # one call cannot show how calls differ
         # Few turns lie in a far tail, so how they cluster is also judged nearer the middle.
         judged = [50 + (percent - 50) * k for percent in percents for k in (1, _INWARD)]
+        limits = self._ranked([nearest_rank(percent, count) for percent in judged])
         effects = [
             1.0 if below == count else squares * calls / (calls - 1) / (below * (1 - below / count))
-            for below, squares in self._clustering(self._ranked([self._rank(p) for p in judged]))
+            for below, squares in self._clustering(limits)
         ]
         z = NormalDist().inv_cdf((1 + confidence) / 2)
         widening = (1 + (z * z + 1) / (4 * (calls - 1))) ** 2  # Student's t over z, squared

@@ -232,7 +232,7 @@ class TurnTable:
     def labels(self, key: str) -> tuple[Indices, list[str | None]]:
         """For each turn, the place of its value in the list of distinct values."""
         field = field_named(key)
-        if field not in FIELDS:
+        if field not in FIELDS or field == "service":  # a record keeps that among its labels
             kinds, examples = self._labelled
         elif field in ("status", "conversation_id"):
             kinds, examples = self._examples("labels", "status" if field == "status" else "call")

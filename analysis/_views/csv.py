@@ -1,8 +1,9 @@
 """Records as a table with one value a cell, for spreadsheets and data frames."""
 
 import csv
+import io
 from collections.abc import Sequence
-from typing import Any, TextIO
+from typing import Any
 
 from otelvoice._model.record import Record
 from otelvoice._support.encoding import encode_json
@@ -18,12 +19,13 @@ def columns_of(records: Sequence[Record]) -> dict[str, list[Any]]:
     return {name: _of_one_type([row.get(name) for row in rows]) for name in names}
 
 
-def write_csv(records: Sequence[Record], out: TextIO) -> None:
-    columns = columns_of(records)
-    out.write("\ufeff")  # without it, Excel takes UTF-8 for the local code page
+def as_csv(records: Sequence[Record]) -> bytes:
+    columns, out = columns_of(records), io.StringIO(newline="")
     writer = csv.writer(out)
     writer.writerow(columns)
-    writer.writerows(map(_inert, row) for row in zip(*columns.values(), strict=True))
+    writer.writerows(map(_not_a_formula, row) for row in zip(*columns.values(), strict=True))
+    # Without a byte order mark, Excel takes UTF-8 for the local code page.
+    return out.getvalue().encode("utf-8-sig", errors="replace")
 
 
 def _flatten(record: Record) -> dict[str, Any]:
@@ -46,6 +48,6 @@ def _of_one_type(values: list[Any]) -> list[Any]:
     return [v if v is None or isinstance(v, str) else encode_json(v).decode() for v in values]
 
 
-def _inert(value: Any) -> Any:
+def _not_a_formula(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

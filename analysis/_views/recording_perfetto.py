@@ -28,7 +28,10 @@ def call_timeline(call: Call, alignment: Alignment | None, details: Details) -> 
             drawings.append(draw_record(record, at(exchange.utterance.end)))
         match = alignment.matches.get(record.position) if alignment else None
         if match and exchange.reply and match.unseen_ms > 0:
-            heard, name = at(exchange.reply.start), f"unseen, in + out: {match.unseen_ms:,.0f} ms"
+            heard, name = (
+                at(exchange.reply.start),
+                f"missed by the spans: {match.unseen_ms:,.0f} ms",
+            )
             slices.append(
                 Slice(Track.PLAYBACK, name, heard - round(match.unseen_ms * NS_PER_MS), heard)
             )

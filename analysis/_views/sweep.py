@@ -1,13 +1,16 @@
-"""The trade-off of a sweep, for a terminal and as a picture."""
+"""What each gap of silence costs, in words and as a chart."""
 
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._recordings.sweep import Sweep
 from otelvoice.analysis._views.chart import Chart, Line, svg
-from otelvoice.analysis._views.report import join_sections
-from otelvoice.analysis._views.terminal import Cell, Style, interval_text
+from otelvoice.analysis._views.layout import Cell, Table, View
+from otelvoice.analysis._views.wording import range_text
+
+_HEADER = ["Gap (ms)", "delay p50 (ms)", "p95", "cut off", "share", "95% interval", ""]
+_KEY = "The delay runs from the end of speech until the agent knows that the turn is over."
 
 
-def render_sweep(sweep: Sweep, style: Style) -> str:
+def sweep_view(sweep: Sweep) -> View:
     rows: list[list[Cell]] = [
         [
             f"{row.gap_ms:g}",
@@ -15,21 +18,17 @@ def render_sweep(sweep: Sweep, style: Style) -> str:
             milliseconds(row.delay_p95_ms),
             f"{row.cut_off:,}",
             f"{row.cutoff_rate:.1%}",
-            interval_text(row.cutoff_interval, lambda rate: f"{rate:.1%}"),
-            ("<- recommended", "good")
-            if row is sweep.recommended
-            else (style.bar(row.cutoff_rate), "accent"),
+            range_text(row.cutoff_interval, "{:.1%}".format),
+            ("recommended" * (row is sweep.recommended), "good"),
         ]
         for row in sweep.rows
     ]
-    header = ["Gap (ms)", "delay p50", "p95", "cut off", "share", "95% interval", ""]
-    missed = (
-        f"Left out: {counted(sweep.undetected, 'utterance')} that the endpointer never noticed."
-    )
-    advice = [style.paint(sweep.advice[0], "bold"), *sweep.advice[1:]]
-    return join_sections(
-        [style.table(header, rows, ">>>>>><"), advice + [missed] * bool(sweep.undetected)]
-    )
+    missed = f"Left out {counted(sweep.undetected, 'utterance')} in which no speech was detected."
+    return [
+        [(sweep.advice[0], "bold"), *sweep.advice[1:]],
+        Table(_HEADER, rows, ">>>>>><"),
+        [(_KEY, "dim"), *[missed] * bool(sweep.undetected)],
+    ]
 
 
 def plot_sweep(sweep: Sweep) -> bytes:
@@ -45,6 +44,6 @@ def plot_sweep(sweep: Sweep) -> bytes:
     ]
     charts = [
         Chart("Utterances cut off (%)", rates, ("limit", 100 * sweep.max_cutoff_rate)),
-        Chart("Delay after speech end (ms)", delays),
+        Chart("Delay after the caller stops speaking (ms)", delays),
     ]
-    return svg(sweep.advice[0], "gap (ms)", gaps, charts, chosen)
+    return svg(sweep.advice[0], "gap of silence (ms)", gaps, charts, chosen)

@@ -1,65 +1,66 @@
-"""Text for a terminal: aligned columns, colour if wanted, and users' text made harmless."""
+"""Lays a view out for a terminal, with rich."""
 
-import os
-import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal, TextIO
+import re
+from collections.abc import Sequence
+from typing import TextIO
+
+import rich.table
+from rich.console import Console, RenderableType
+from rich.segment import Segments
+from rich.text import Text
 
 from otelvoice._support.encoding import printable
-from otelvoice._support.numbers import milliseconds
+from otelvoice.analysis._views.layout import Cell, Table, Tone, View, text_and_tone
 
-Tone = Literal["bold", "dim", "good", "bad", "warn", "accent"]
-_CODES = {"bold": "1", "dim": "2", "good": "32", "bad": "1;31", "warn": "33", "accent": "36"}
-
-Cell = str | tuple[str, Tone]
-
-
-def interval_text(
-    interval: tuple[float | None, float | None], spell: Callable[[float | None], str] = milliseconds
-) -> str:
-    return " to ".join("?" if end is None else spell(end) for end in interval)
+_STYLES = {"bold": "bold", "dim": "dim", "good": "green", "bad": "bold red", "warn": "yellow"}
+_UNBROKEN = "\ue000"  # keeps a number with its unit, as rich would break at a no-break space
+_UNLIMITED = 100_000  # columns: to fit a table to the screen, rich would cut its numbers short
 
 
-def text_of(cell: Cell) -> str:
-    return cell if isinstance(cell, str) else cell[0]
-
-
-@dataclass(frozen=True)
 class Style:
-    colour: bool = False
-    blocks: bool = False
+    """Makes text with the colours and the width that suit a stream."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._console = Console(file=stream)
 
     @classmethod
     def of(cls, stream: TextIO) -> "Style":
-        live = stream.isatty() and os.environ.get("TERM") != "dumb"
-        is_unicode = "utf" in (stream.encoding or "").lower()
-        return cls(colour=live and not os.environ.get("NO_COLOR"), blocks=live and is_unicode)
+        return cls(stream)
+
+    def render(self, view: View) -> str:
+        sections = (
+            self.table(section.header, section.rows, section.align)
+            if isinstance(section, Table)
+            else [line for cell in section for line in self._wrapped(cell)]
+            for section in filter(None, view)
+        )
+        return "\n\n".join("\n".join(lines) for lines in sections)
 
     def paint(self, text: str, tone: Tone | None = None) -> str:
-        text = printable(text)
-        return f"\x1b[{_CODES[tone]}m{text}\x1b[0m" if self.colour and tone and text else text
-
-    def bar(self, share: float, width: int = 20) -> str:
-        return ("█" if self.blocks else "#") * round(min(share, 1) * width)
+        return "".join(self._lines(_text((text, tone) if tone else text)))
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[Cell]], align: str) -> list[str]:
-        """`align` has a `<` or a `>` for each column."""
-        titles: list[Cell] = [(title, "dim") for title in header]
-        cells = [[(c, None) if isinstance(c, str) else c for c in row] for row in [titles, *rows]]
-        widths = [max(_width(text) for text, _ in column) for column in zip(*cells, strict=True)]
-        lines = []
-        for row in cells:
-            parts = []
-            for (text, tone), width, side in zip(row, widths, align, strict=True):
-                painted, padding = self.paint(text, tone), " " * (width - _width(text))
-                parts.append(painted + padding if side == "<" else padding + painted)
-            lines.append("  ".join(parts).rstrip())
-        return lines
+        table = rich.table.Table(box=None, pad_edge=False, header_style="dim")
+        for title, side in zip(header, align, strict=True):
+            table.add_column(_text(title), justify="left" if side == "<" else "right")
+        for row in rows:
+            table.add_row(*map(_text, row))
+        return self._lines(table)
+
+    def _wrapped(self, sentence: Cell) -> list[str]:
+        text = _text(sentence)
+        text.plain = re.sub(r"(?<=\d) (?=m?s\b)", _UNBROKEN, text.plain)
+        return [line.replace(_UNBROKEN, " ") for line in self._lines(text, wrap=True)]
+
+    def _lines(self, content: RenderableType, *, wrap: bool = False) -> list[str]:
+        console = self._console
+        options = console.options if wrap else console.options.update_width(_UNLIMITED)
+        with console.capture() as captured:
+            console.print(Segments(console.render(content, options)), crop=False)
+        return [line.rstrip() for line in captured.get().splitlines()]
 
 
-def _width(text: str) -> int:
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
-        for c in printable(text)
-    )
+def _text(cell: Cell) -> Text:
+    """rich would pass the escape codes in a user's label on to the terminal."""
+    text, tone = text_and_tone(cell)
+    return Text(printable(text), _STYLES[tone] if tone else "")

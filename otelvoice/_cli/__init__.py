@@ -1,1 +1,1 @@
-"""The `otelvoice` command."""
+"""The `otelvoice` command. Each subcommand is a module in `commands`."""

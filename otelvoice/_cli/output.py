@@ -16,10 +16,11 @@ from otelvoice._support.errors import UserError
 from otelvoice._support.settings import settings
 
 if TYPE_CHECKING:
-    from otelvoice.analysis._views.terminal import Style
+    from otelvoice.analysis._views.layout import View
 
 T = TypeVar("T")
 
+# How spans, records and recordings begin.
 _DATA = (b'{"resourceSpans"', b'{"format"', b"RIFF", b"fLaC", b"OggS", b"ID3")
 
 
@@ -45,13 +46,13 @@ def as_json(result: object) -> bytes:
     return msgspec.json.format(encode_json(result)) + b"\n"
 
 
-def show(result: T, render: Callable[[T, "Style"], str], in_json: bool) -> None:
-    from otelvoice.analysis._views.terminal import Style
-
+def show(result: T, view: Callable[[T], "View"], in_json: bool = False) -> None:
     if in_json:
         sys.stdout.buffer.write(as_json(result))
     else:
-        print(render(result, Style.of(sys.stdout)))
+        from otelvoice.analysis._views.terminal import Style
+
+        print(Style.of(sys.stdout).render(view(result)))
 
 
 def write_file(path: Path, content: bytes, inputs: Sequence[str | Path]) -> None:

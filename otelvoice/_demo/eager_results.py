@@ -8,7 +8,8 @@ from otelvoice._demo.queries import Query
 from otelvoice._model.record import Record
 from otelvoice._support.numbers import milliseconds
 from otelvoice.analysis._turns.table import TurnTable
-from otelvoice.analysis._views.terminal import Cell, Style
+from otelvoice.analysis._views.layout import Cell
+from otelvoice.analysis._views.terminal import Style
 
 _MOST_OF_SERIAL, _P95_MS, _MOST_WITH_GAPS = 0.4, 1_000, 0.1
 

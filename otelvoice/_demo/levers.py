@@ -20,7 +20,9 @@ from otelvoice._model.record import Record
 from otelvoice._support.numbers import milliseconds, signed
 from otelvoice.analysis._results.compare import Change, change_in, compare
 from otelvoice.analysis._turns.table import TurnTable
-from otelvoice.analysis._views.terminal import Cell, Style, interval_text
+from otelvoice.analysis._views.layout import Cell
+from otelvoice.analysis._views.terminal import Style
+from otelvoice.analysis._views.wording import range_text
 
 _QUERIES, _BARGE_INS, _THANKS = 8, 3, 6  # from six turns, a median has an interval
 
@@ -124,7 +126,7 @@ def render_levers(results: LeverResults, style: Style) -> str:
             milliseconds(each.e2e_p50_ms),
             milliseconds(each.p50_ms),
             signed(each.change.change) if each.change else "",
-            interval_text(each.change.interval, signed) if each.change else "",
+            range_text(each.change.interval, signed) if each.change else "",
             each.verdict or "",
             "-" if each.word_error_rate is None else f"{each.word_error_rate:.1%}",
             f"{each.llm_calls} of {each.turns}",

@@ -7,7 +7,8 @@ from otelvoice._demo.eager_results import render_eager
 from otelvoice._demo.results import BUDGET_MS, Results
 from otelvoice._support.numbers import milliseconds
 from otelvoice.analysis._turns.table import TurnTable
-from otelvoice.analysis._views.terminal import Cell, Style
+from otelvoice.analysis._views.layout import Cell
+from otelvoice.analysis._views.terminal import Style
 
 _MILESTONES = {
     "asr_ms": "final transcript",

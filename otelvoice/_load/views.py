@@ -3,8 +3,7 @@
 from otelvoice._load.results import LoadTest
 from otelvoice._support.numbers import milliseconds
 from otelvoice.analysis._views.chart import Chart, Line, svg
-from otelvoice.analysis._views.report import join_sections
-from otelvoice.analysis._views.terminal import Cell, Style
+from otelvoice.analysis._views.layout import Cell, Table, View
 
 _HEADER = [
     *("Streams", "turns", "p50", "p95", "p99", "RTF p95", "errors", "timeouts"),
@@ -12,7 +11,7 @@ _HEADER = [
 ]
 
 
-def render_load(test: LoadTest, style: Style) -> str:
+def load_view(test: LoadTest) -> View:
     rows: list[list[Cell]] = [
         [
             f"{level.streams:,}",
@@ -33,15 +32,12 @@ def render_load(test: LoadTest, style: Style) -> str:
         for level in test.levels
     ]
     about = f"ms to {test.measure}, with a turn every {test.every_s:g} s on each stream."
-    return join_sections(
-        [
-            [
-                *style.table(_HEADER, rows, ">" * 12 + "<"),
-                style.paint(f"{about} Use is of this machine.", "dim"),
-            ],
-            [style.paint(test.verdict, "bold"), *(style.paint(w, "warn") for w in test.warnings)],
-        ]
-    )
+    warnings: list[Cell] = [(warning, "warn") for warning in test.warnings]
+    return [
+        [(test.verdict, "bold"), *warnings],
+        Table(_HEADER, rows, ">" * 12 + "<"),
+        [(f"{about} Use is of this machine.", "dim")],
+    ]
 
 
 def plot_load(test: LoadTest) -> bytes:

@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from otelvoice._server.auth import Auth
-from otelvoice._server.dashboard.overview import dashboard
+from otelvoice._server.dashboard.overview import overview
 from otelvoice._server.dashboard.parameters import keys_in, selection_in
 from otelvoice._server.receive.http import RETRY_AFTER, Receiver
 from otelvoice._server.refusal import Refused
@@ -46,7 +46,7 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
     receiver = Receiver(store)
 
     def page(parameters: QueryParams) -> Response:
-        return Response(dashboard(store, settings.budget, parameters), media_type="text/html")
+        return Response(overview(store, settings.budget, parameters), media_type="text/html")
 
     def report(parameters: QueryParams) -> Response:
         selection = selection_in(parameters)

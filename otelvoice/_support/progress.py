@@ -2,32 +2,32 @@
 
 import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from otelvoice._support.encoding import printable
 
-_FIRST_AFTER_S, _THEN_EVERY_S = 0.5, 0.1
-_WIDTH, _LONGEST_TITLE = 24, 36
+_SHOWN_AFTER_S = 0.5
 
 
-class Progress:
+class Progress(ExitStack):
     def __init__(self, title: str, total: float) -> None:
-        self._title = printable(title)[-_LONGEST_TITLE:]
-        self.total, self.done = total, 0.0
-        self._next_at = time.monotonic() + _FIRST_AFTER_S
+        super().__init__()
+        self._title, self.total, self.done = title, total, 0.0
         self._is_wanted = total > 0 and sys.stderr is not None and sys.stderr.isatty()
-        self._shown = ""
-
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._shown:
-            print("\r" + " " * len(self._shown), end="\r", file=sys.stderr, flush=True)
+        self._began = time.monotonic()
+        self._update: Callable[[float], None] | None = None
 
     def reach(self, done: float) -> None:
         self.done = done
-        if self._is_wanted and (now := time.monotonic()) >= self._next_at:
-            self._next_at = now + _THEN_EVERY_S
-            share = min(self.done / self.total, 1)
-            self._shown = f"{self._title} [{'#' * round(share * _WIDTH):{_WIDTH}}] {share:4.0%}"
-            print("\r" + self._shown, end="", file=sys.stderr, flush=True)
+        if self._is_wanted and time.monotonic() - self._began >= _SHOWN_AFTER_S:
+            self._update = self._update or self._show()
+            self._update(done)
+
+    def _show(self) -> Callable[[float], None]:
+        from rich import console, markup, progress  # a short job need not load these
+
+        bar = progress.Progress(console=console.Console(stderr=True), transient=True)
+        task = bar.add_task(markup.escape(printable(self._title)), total=self.total)
+        self.enter_context(bar)
+        return lambda done: bar.update(task, completed=done)

@@ -1,24 +1,31 @@
-"""Text from users' files."""
+"""Text that users wrote or saved."""
 
-import codecs
+import difflib
+import math
+from collections.abc import Collection
+
+from charset_normalizer import CharsetMatch, from_bytes
+
+# With every code page allowed, a short text in Windows-1252 is often taken for another.
+_NARROW = ["utf_8", "cp1252"]
+# Almost any bytes are valid UTF-16, so these are allowed only for text that has their zero bytes.
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
-def detect_encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0:16:2], head[1:16:2]
-    if len(head) >= 4 and all(even) and not any(odd):
-        return "utf-16-le"
-    if len(head) >= 4 and all(odd) and not any(even):
-        return "utf-16-be"
-    return "utf-8-sig"
+def detect_text(content: bytes) -> CharsetMatch | None:
+    encodings = _WIDE if b"\0" in content[:512] else _NARROW
+    # No threshold: JSON, and logs with colour codes, look too untidy to pass the usual one.
+    matches = from_bytes(content, cp_isolation=encodings, threshold=math.inf)
+    # Valid UTF-8 is never an accident, though the library may rank it second in a short text.
+    return min(matches, key=lambda match: match.encoding != "utf_8", default=None)
 
 
 def decode_text(content: bytes) -> str:
-    encoding = detect_encoding(content)
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError:  # what Windows programs save as "ANSI"
-        return content.decode("cp1252" if encoding == "utf-8-sig" else encoding, errors="replace")
+    match = detect_text(content)
+    return content.decode(errors="replace") if match is None else str(match)
+
+
+def suggest(name: str, known: Collection[str]) -> str:
+    """The end of a message about a name that is not known."""
+    close = difflib.get_close_matches(name, known, n=1)
+    return f": did you mean {close[0]}?" if close else f": use one of {', '.join(known)}"

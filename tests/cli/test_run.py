@@ -33,7 +33,7 @@ def test_arguments_output_and_exit_code_pass_through_and_the_report_follows(tmp_
         app = start(tmp_path, "import sys; print(sys.argv[1:]); one_turn(1); sys.exit(3)")
         out, err = app.communicate(timeout=60)
         assert (app.returncode, out.splitlines()[0]) == (3, "['--out', '--', 'x y']")
-        assert "1 turn: 1 answered" in out
+        assert "only 1 answered turn" in out
     assert "earlier runs" in err
 
 
@@ -62,7 +62,7 @@ def test_signals_reach_the_app(tmp_path, number):
     app.stdout.readline()
     app.send_signal(number)
     out, _ = app.communicate(timeout=60)
-    assert (app.returncode, "1 turn: 1 answered" in out) == (128 + number, True)
+    assert (app.returncode, "only 1 answered turn" in out) == (128 + number, True)
 
 
 def default_sigint():

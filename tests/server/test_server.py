@@ -227,7 +227,7 @@ def test_the_dashboard_follows_a_stage_that_slows_down(app, clock, tmp_path, vis
         varied_calls(clock, rng, 3, slow_ms=900)
         server.send(app.spans)
         page.get_by_role("heading", name="Over budget").wait_for()
-        assert "llm_first_token has risen" in page.locator("#lately").inner_text()
+        assert "(llm_first_token) rose from 323 to 1,203 ms" in page.locator("#lately").inner_text()
         page.locator("#turns td button").first.click()
         link = page.get_by_role("link", name="Perfetto file").get_attribute("href")
         assert "asr.partial" in page.locator("td.detail").inner_text()

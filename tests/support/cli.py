@@ -10,6 +10,11 @@ class Result:
     out: str
     err: str
 
+    @property
+    def words(self):
+        """The output with one space for any run of white space, as lines are wrapped and padded."""
+        return " ".join(self.out.split())
+
 
 class Cli:
     def __init__(self, capsys):

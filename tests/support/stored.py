@@ -6,7 +6,7 @@ import io
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._model.build import build_record
 from otelvoice.analysis._sources.input_file import InputFile
-from otelvoice.analysis._sources.registry import read
+from otelvoice.analysis._sources.read import read
 
 from support.programs import ROOT
 

@@ -14,7 +14,7 @@ from otelvoice._support.extras import needs_extra
 
 _OPTIONS = {"table": "otel_traces", "database": "", "secure": "false", "fetch_turns": "20000"}
 _FORM = "clickhouse://USER@HOST:8123/DATABASE or clickhouse+chdb:///FOLDER"
-_PATIENCE_S = 1_800
+_QUERY_TIMEOUT_S = 1_800
 
 
 class Connection:
@@ -50,7 +50,7 @@ class Connection:
                 or os.environ.get("CLICKHOUSE_PASSWORD", ""),
                 "database": options["database"] or path.strip("/") or None,
                 "secure": options["secure"].lower() in ("true", "1") or port in (443, 8443),
-                "send_receive_timeout": _PATIENCE_S,
+                "send_receive_timeout": _QUERY_TIMEOUT_S,
             }
         else:
             raise UserError(f"a ClickHouse URL has the form {_FORM}")

@@ -6,21 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from otelvoice._model import names
 from otelvoice._model.coverage import STATUS_COVERED
 from otelvoice._model.record import STAGES, STATUSES, WAIT_FIELDS
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._sources.clickhouse import sql
 from otelvoice.analysis._sources.clickhouse.connection import Connection
 from otelvoice.analysis._sources.clickhouse.staging import (
     STAGED,
-    stage_final_turns,
-    stage_other_turns,
 )
-from otelvoice.analysis._sources.loader import Warn
 from otelvoice.analysis._turns.labels import label
 from otelvoice.analysis._turns.measures import Disagreements, Groups
-from otelvoice.analysis._turns.selection import Selection
 from otelvoice.analysis._turns.statistics import Distribution
 from otelvoice.analysis._turns.table import TurnTable
 
@@ -30,24 +24,6 @@ MOST_GROUPS = 50
 _CALL = "if(call = '', rowNumberInAllBlocks(), cityHash64(call))"
 _AS_TEXT = "toJSONString(labels)"
 _WAIT_FIELD = "if({0} IS NULL, '{1}', '{0}')".format(*WAIT_FIELDS)
-
-
-def measures_in_database(
-    connection: Connection, selection: Selection, by: Sequence[str], warn: Warn
-) -> "DatabaseMeasures | None":
-    """None if the turns are few enough to fetch."""
-    scanned = sql.scanned(connection, selection)
-    turn_spans = (
-        f"SELECT count() FROM {sql.TABLE} WHERE SpanName = '{names.TURN_SPAN}' AND {scanned}"
-    )
-    if connection.rows(turn_spans)[0][0] <= connection.fetch_turns:
-        return None
-    stage_final_turns(connection, selection, by)
-    if connection.rows(f"SELECT countIf(is_final) FROM {STAGED}")[0][0] <= connection.fetch_turns:
-        return None
-    fetched = stage_other_turns(connection, selection, by, warn)
-    warn("worked out in ClickHouse, so with no segments, tail, patterns or advice")
-    return DatabaseMeasures(connection, "is_final", fetched)
 
 
 class DatabaseMeasures:

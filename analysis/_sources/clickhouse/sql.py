@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from otelvoice._assembly import livekit_spans, pipecat
 from otelvoice._model import names
 from otelvoice.analysis._sources.clickhouse.connection import Connection
-from otelvoice.analysis._turns.labels import field_named
+from otelvoice.analysis._turns.labels import FIELDS, field_named
 from otelvoice.analysis._turns.selection import Selection
 
-LONGEST_TRACE_MS = 4 * 3_600_000  # so far outside a time window, spans are looked for
+LONGEST_TRACE_MS = 4 * 3_600_000  # spans are looked for this far outside a time window
 
 TABLE = "{table:Identifier}"
 START = "toUnixTimestamp64Nano(Timestamp)"
@@ -28,18 +28,17 @@ IS_FRAMEWORKS = (
     f"(SpanName IN {(*pipecat.SPAN_NAMES, *livekit_spans.SPAN_NAMES)} AND NOT {IS_NATIVE})"
 )
 
+_COLUMNS = {"trace_id": "TraceId", "span_id": TURN, names.SERVICE: "ServiceName"}
 _FIELDS = {
-    "service": "ServiceName",
-    "id": f"if({attribute(names.TURN_ID)} = '', {TURN}, {attribute(names.TURN_ID)})",
-    "conversation_id": f"nullIf({attribute(names.CONVERSATION)}, '')",
-    "status": attribute(names.STATUS),
-    "trace_id": "TraceId",
-    "span_id": TURN,
+    field: "coalesce({})".format(
+        ", ".join(f"nullIf({_COLUMNS.get(place) or attribute(place)}, '')" for place in places)
+    )
+    for field, places in FIELDS.items()
 }
 
 
 def label(connection: Connection, key: str) -> str:
-    """What `analysis._labels.label` gives, from a span of otelvoice's own."""
+    """What `_turns.labels.label` gives, from a span of otelvoice's own."""
     exact, loose = connection.bind(key, "String"), connection.bind(field_named(key), "String")
     keys = (
         f"arrayFilter(k -> NOT startsWith(k, '{names.PREFIX}') AND k != '{names.CONVERSATION}', "

@@ -1,7 +1,7 @@
 """Fills a temporary table with a row of figures for each selected turn.
 
-A turn's own span carries its totals as of its end. They are final if all its other spans are there,
-and had ended by then. Any other turn's spans are fetched, and its row comes from its record.
+A turn's own span carries its totals as of its end. They can be used if all its other spans are
+there, and had ended by then. Any other turn's spans are fetched, to build its record.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,8 @@ from otelvoice.analysis._sources.clickhouse import sql
 from otelvoice.analysis._sources.clickhouse.connection import Connection
 from otelvoice.analysis._sources.clickhouse.sql import END, IS_TURN, START, attribute
 from otelvoice.analysis._sources.clickhouse.table import SpanTable
-from otelvoice.analysis._sources.loader import TurnLoader, Warn
+from otelvoice.analysis._sources.input_file import Warn
+from otelvoice.analysis._sources.loader import TurnLoader
 from otelvoice.analysis._turns.labels import label, parse_conditions
 from otelvoice.analysis._turns.selection import Selection
 from otelvoice.analysis._turns.table import TurnTable
@@ -22,7 +23,7 @@ STAGED = "otelvoice_turns"
 _COLUMNS = {
     "trace": "String",
     "turn": "String",
-    "is_final": "UInt8",
+    "has_totals": "UInt8",
     "status": "String",
     "call": "String",
     "labels": "Array(Nullable(String))",
@@ -36,13 +37,13 @@ _IS_KNOWN_FORMAT = f"{attribute(names.FORMAT)} = '{names.SPAN_FORMAT}'"
 
 # As a record has its time: speech end or else the turn's start, to the microsecond.
 _TIME = "(intDiv(multiIf(silent != 0, silent, marked != 0, marked, started) + 500, 1000) * 1000)"
-_IS_FINAL = (
+_HAS_TOTALS = (
     f"stated NOT IN ('', 'incomplete') AND last <= ended AND children <= {_MOST_CHILDREN} "
     "AND seen = bitShiftLeft(toUInt64(1), children) - 1"
 )
 
 
-def stage_final_turns(connection: Connection, selection: Selection, by: Sequence[str]) -> None:
+def stage_from_totals(connection: Connection, selection: Selection, by: Sequence[str]) -> None:
     columns = ", ".join(f"{name} {kind}" for name, kind in _COLUMNS.items())
     connection.run(f"CREATE TEMPORARY TABLE {STAGED} ({columns}) ENGINE = Log")
     figures = (f"round(figures[{n}], 3)" for n in range(1, len(METRICS) + 1))
@@ -50,9 +51,9 @@ def stage_final_turns(connection: Connection, selection: Selection, by: Sequence
     in_time = sql.overlaps(connection, selection, _TIME, _TIME, 0)
     near = sql.overlaps(connection, selection, "first", "last", LONGEST_SILENCE_MS)
     connection.run(
-        f"INSERT INTO {STAGED} SELECT TraceId, TurnId, {_IS_FINAL} AS is_final, stated, "
+        f"INSERT INTO {STAGED} SELECT TraceId, TurnId, {_HAS_TOTALS} AS has_totals, stated, "
         f"conversation, grouped, estimates, {known} FROM ({_turns(connection, selection, by)}) "
-        f"WHERE if(is_final, matches AND {in_time}, may_match AND {near})"
+        f"WHERE if(has_totals, matches AND {in_time}, may_match AND {near})"
     )
 
 
@@ -94,12 +95,12 @@ def _turns(connection: Connection, selection: Selection, by: Sequence[str]) -> s
     )
 
 
-def stage_other_turns(
+def stage_from_spans(
     connection: Connection, selection: Selection, by: Sequence[str], warn: Warn
 ) -> TurnTable:
     table, loader = SpanTable(connection, selection), TurnLoader(warn)
-    if connection.rows(f"SELECT 1 FROM {STAGED} WHERE NOT is_final LIMIT 1"):
-        others = f"SELECT trace, turn FROM {STAGED} WHERE NOT is_final"
+    if connection.rows(f"SELECT 1 FROM {STAGED} WHERE NOT has_totals LIMIT 1"):
+        others = f"SELECT trace, turn FROM {STAGED} WHERE NOT has_totals"
         loader.add_items(table.fetch(f"(TraceId, {sql.TURN}) IN ({others}) AND {sql.IS_NATIVE}"))
     scanned = f"FROM {sql.TABLE} WHERE {table.scanned}"
     if connection.rows(f"SELECT 1 {scanned} AND {sql.IS_FRAMEWORKS} LIMIT 1"):

@@ -7,6 +7,7 @@ from msgspec import Struct, convert
 
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.files.tags import hex_id
+from otelvoice.analysis._sources.source import JsonFormat
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
@@ -60,3 +61,6 @@ def console_spans(value: dict[str, Any]) -> list[Span]:
 def _unix_ns(time: datetime) -> int:
     aware = time if time.tzinfo else time.replace(tzinfo=timezone.utc)
     return (aware - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+SOURCE = JsonFormat("console exporter output", is_console, console_spans, in_logs=True)

@@ -9,6 +9,7 @@ from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.files.otlp_json import checked_time
 from otelvoice.analysis._sources.files.tags import has_failed, hex_id, own_attributes
 from otelvoice.analysis._sources.files.zipkin import annotation_event
+from otelvoice.analysis._sources.source import JsonFormat
 
 
 class _Tag(Struct):
@@ -84,3 +85,6 @@ def _event(log: _Log) -> Event:
         name = next(iter(fields))
     event = annotation_event(str(name), log.timestamp)
     return Event(event.name, event.time, {**event.attributes, **fields})
+
+
+SOURCE = JsonFormat("Jaeger JSON", is_jaeger, jaeger_spans)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import base64
 import re
+from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, convert
+from msgspec import DecodeError, Struct, convert
 from msgspec.json import Decoder
 
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.input_file import Shard
+from otelvoice.analysis._sources.source import JsonFormat
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -172,3 +174,13 @@ def _camel_case(node: Any) -> Any:
     if isinstance(node, dict):
         return {re.sub("_(.)", lambda m: m[1].upper(), k): _camel_case(v) for k, v in node.items()}
     return [_camel_case(item) for item in node] if isinstance(node, list) else node
+
+
+def _read_text(text: bytes, shard: Shard) -> list[Span] | None:
+    if b'"resourceSpans"' in text[:32]:
+        with suppress(DecodeError, UnicodeDecodeError, RecursionError):
+            return decode_spans(text, shard)
+    return None
+
+
+SOURCE = JsonFormat("OTLP JSON", is_otlp, otlp_spans, _read_text)

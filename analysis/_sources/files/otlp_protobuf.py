@@ -7,6 +7,7 @@ from typing import IO, Any
 from otelvoice._model.span import Event, Span
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources.input_file import HEAD_BYTES, MAX_DOCUMENT_BYTES, InputFile, Shard
+from otelvoice.analysis._sources.source import FileFormat
 
 _FIELD_1 = 0x0A  # `resource_spans`; as text, a line feed
 _ERROR = 2
@@ -21,32 +22,32 @@ def is_protobuf(head: bytes) -> bool:
     return (starts_well and b"\x0a\x10" in head and b"\x12\x08" in head) or _ZSTD in head[:8]
 
 
-def read_protobuf(source: InputFile) -> Iterator[Span]:
+def read_protobuf(file: InputFile) -> Iterator[Span]:
     from google.protobuf.message import DecodeError  # slow to import, and seldom needed
     from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, TracesData
 
-    if _ZSTD in source.head[:8]:
-        raise UserError(f"{source.name} is compressed with zstd: export it plain, or as gzip")
+    if _ZSTD in file.head[:8]:
+        raise UserError(f"{file.name} is compressed with zstd: export it plain, or as gzip")
     # A prefix of 0x0A would announce 160 MB, so the two forms cannot be confused.
-    prefixed = source.head[0] != _FIELD_1
+    prefixed = file.head[0] != _FIELD_1
     number = 0
-    while source.stream.peek(1):
+    while file.stream.peek(1):
         number += 1
-        size = _prefix(source.stream) if prefixed else _field_size(source.stream)
+        size = _prefix(file.stream) if prefixed else _field_size(file.stream)
         if size is not None and size > MAX_DOCUMENT_BYTES:
-            raise source.too_large(f"message {number}")
-        message = source.stream.read(size or 0)
+            raise file.too_large(f"message {number}")
+        message = file.stream.read(size or 0)
         if size is None or len(message) < size:
-            source.warn(f"{source.name}: message {number} is cut short, so the rest is missing")
+            file.warn(f"{file.name}: message {number} is cut short, so the rest is missing")
             return
         try:
             kind = TracesData if prefixed else ResourceSpans
             decoded: Any = kind.FromString(message)
         except DecodeError:
-            source.warn(f"{source.name}: message {number} skipped: it is not valid OTLP")
+            file.warn(f"{file.name}: message {number} skipped: it is not valid OTLP")
             continue
         for group in decoded.resource_spans if prefixed else [decoded]:
-            yield from spans_of(group, source.shard)
+            yield from spans_of(group, file.shard)
 
 
 def _prefix(stream: IO[bytes]) -> int | None:
@@ -109,3 +110,6 @@ def _value(value: Any) -> Any:
     if kind == "bytes_value":
         return base64.b64encode(value.bytes_value).decode()
     return kind and getattr(value, kind)
+
+
+SOURCE = FileFormat("OTLP protobuf", is_protobuf, read_protobuf)

@@ -2,13 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from otelvoice._model.record import Record
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
-from otelvoice.analysis._sources.input_file import UnknownFormat
+from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Warn
+from otelvoice.analysis._sources.source import FileFormat
 
 _MAGIC = re.compile(
     rb"(RIFF|RIFX|RF64)....WAVE|fLaC|OggS\0|ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", re.DOTALL
@@ -17,18 +19,11 @@ _SIDE = re.compile(r"(?:(.*)[-_. ])?(?:(user|caller)|agent|bot)", re.IGNORECASE)
 
 
 class IsRecording(UnknownFormat):
-    """Audio, which is read from its path and not as a stream."""
-
-
-def is_audio(head: bytes) -> bool:
-    return bool(_MAGIC.match(head))
+    """Audio is read last, from its path: a call's two sides may be two files."""
 
 
 def read_recordings(
-    files: Sequence[Path],
-    folder: Path | None,
-    user_channel: int,
-    warn: Callable[[str], None],
+    files: Sequence[Path], folder: Path | None, user_channel: int, warn: Warn
 ) -> list[Record]:
     """In a folder, a recording that cannot be used costs only itself, unless none can be."""
     with needs_extra("audio"):
@@ -74,3 +69,10 @@ def _name(stem: Path, folder: Path | None) -> str:
     if folder and stem != folder:
         return stem.relative_to(folder).as_posix()
     return stem.absolute().name
+
+
+def _read_later(file: InputFile) -> NoReturn:
+    raise IsRecording(f"{file.name}: a recording must be given as a file, and not zipped")
+
+
+SOURCE = FileFormat("audio (WAV, FLAC, Ogg or MP3)", _MAGIC.match, _read_later)

@@ -9,6 +9,7 @@ from otelvoice._model import names
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.files.otlp_json import checked_time
 from otelvoice.analysis._sources.files.tags import has_failed, hex_id, own_attributes
+from otelvoice.analysis._sources.source import JsonFormat
 
 
 class _Annotation(Struct):
@@ -66,3 +67,6 @@ def annotation_event(text: str, unix_us: int) -> Event:
         return Event(name, time, dict(attributes or {}))
     except (ValueError, TypeError, AttributeError, RecursionError):
         return Event(text, time, {})
+
+
+SOURCE = JsonFormat("Zipkin JSON", is_zipkin, zipkin_spans)

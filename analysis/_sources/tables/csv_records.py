@@ -14,6 +14,7 @@ from otelvoice._model.record import STAGES, Record
 from otelvoice._support.errors import UserError
 from otelvoice._support.text import decode_text
 from otelvoice.analysis._sources.input_file import MAX_DOCUMENT_BYTES, InputFile
+from otelvoice.analysis._sources.source import FileFormat
 from otelvoice.analysis._sources.tables.records import is_record, parse_record
 
 TIME_COLUMN = "time_utc"  # for people; it repeats `speech_end_unix_ms`
@@ -41,19 +42,20 @@ def find_header(head: bytes) -> tuple[int, str] | None:
     return None
 
 
-def read_csv(source: InputFile, header_index: int, delimiter: str) -> Iterator[Record]:
-    content = source.stream.read(MAX_DOCUMENT_BYTES + 1)
+def read_csv(file: InputFile) -> Iterator[Record]:
+    header_index, delimiter = find_header(file.head) or (0, ",")
+    content = file.stream.read(MAX_DOCUMENT_BYTES + 1)
     if len(content) > MAX_DOCUMENT_BYTES:
-        raise source.too_large("the table")
+        raise file.too_large("the table")
     lines = _lines(decode_text(content))[header_index:]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         header, *rows = [(header_index + reader.line_num, row) for row in reader]
     except csv.Error as error:
-        raise UserError(f"{source.name}: line {header_index + reader.line_num}: {error}") from None
+        raise UserError(f"{file.name}: line {header_index + reader.line_num}: {error}") from None
     columns = [_column(cell) for cell in header[1]]
     if twice := next((name for name in columns if name and columns.count(name) > 1), None):
-        raise UserError(f"{source.name}: it has two columns named {twice!r}")
+        raise UserError(f"{file.name}: it has two columns named {twice!r}")
     rows = [(line, row) for line, row in rows if "".join(row).strip() and row != header[1]]
     numbers = [
         (line, _bare_number(cell))
@@ -61,7 +63,7 @@ def read_csv(source: InputFile, header_index: int, delimiter: str) -> Iterator[R
         for column, cell in zip(columns, row, strict=False)
         if _is_number(column)
     ]
-    decimal = _decimal_mark(numbers, delimiter, source.name)
+    decimal = _decimal_mark(numbers, delimiter, file.name)
     width = max(index for index, name in enumerate(columns) if name) + 1
     for line, row in rows:
         try:
@@ -72,8 +74,8 @@ def read_csv(source: InputFile, header_index: int, delimiter: str) -> Iterator[R
                 raise ValueError("it sums up the other rows")
             yield parse_record(_fields(cells, decimal))
         except (ValueError, RecursionError) as error:
-            source.skipped.add(line, str(error))
-    source.skipped.close()
+            file.skipped.add(line, str(error))
+    file.skipped.close()
 
 
 def _lines(text: str) -> list[str]:
@@ -162,3 +164,6 @@ def _structure(cell: str) -> Any:
             return ast.literal_eval(cell)
         except (SyntaxError, TypeError, MemoryError):
             raise ValueError(f"{cell[:40]!r} is not a list or a table") from None
+
+
+SOURCE = FileFormat("CSV of turn records", find_header, read_csv, is_text=True)

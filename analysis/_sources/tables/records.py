@@ -18,6 +18,7 @@ from otelvoice._model.record import (
 )
 from otelvoice._model.stages import split_wait
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.source import JsonFormat
 
 _FIELDS = frozenset(Record.__struct_fields__)
 _MEASURES = frozenset((*DURATION_FIELDS, "at", "stages"))
@@ -157,3 +158,6 @@ def _problems(record: Record, given: Mapping[str, Any]) -> list[str]:
     if record.wait_ms is not None and record.wait_ms <= 0:
         impossible.insert(0, record.wait_field)
     return [f"{impossible[0]} has an impossible value"] if impossible else []
+
+
+SOURCE = JsonFormat("turn records", is_record, lambda fields: [parse_record(fields)])

@@ -10,7 +10,9 @@ import numpy as np
 from otelvoice._model.turn import NS_PER_MS
 from otelvoice._support.encoding import encode_json
 from otelvoice.analysis._results.insights import largest_part
+from otelvoice.analysis._turns.statistics import nearest_rank
 from otelvoice.analysis._turns.table import Floats, Turn, TurnTable
+from otelvoice.analysis._views.wording import NAMES
 from otelvoice.exporters._perfetto.details import Details
 from otelvoice.exporters._perfetto.slices import Track, draw_record, draw_turn
 
@@ -28,10 +30,11 @@ def page_data(
     limits: list[tuple[str, float]],
     listed: int = MOST_LISTED,
 ) -> Json:
-    timed = {name: frame.answered.known(total) for name, frame in sides.items()}
+    timed = {name: side.answered.known(total) for name, side in sides.items()}
     waits = {name: side[total] for name, side in timed.items()}
     share = listed // len(sides), _MOST_LIST_BYTES // len(sides)
     return {
+        "names": NAMES,
         "limits": limits,
         "histogram": _histogram(waits, limits),
         "trends": [_trend(name, side, waits[name]) for name, side in timed.items() if side],
@@ -72,7 +75,7 @@ def _trend(name: str, turns: TurnTable, waits: Floats) -> Json:
         "hasTime": has_time,
         "x": [float(period[len(period) // 2]) for period in np.array_split(times, count)],
         "lines": {
-            line: [float(period[math.ceil(percent * len(period) / 100) - 1]) for period in periods]
+            line: [float(period[nearest_rank(percent, len(period)) - 1]) for period in periods]
             for line, percent in lines.items()
         },
     }

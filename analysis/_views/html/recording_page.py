@@ -16,8 +16,9 @@ from otelvoice.analysis._recordings.recording import Recording, Side
 from otelvoice.analysis._results.report import build_report
 from otelvoice.analysis._turns.table import Turn, TurnTable
 from otelvoice.analysis._views.html.data import Json
-from otelvoice.analysis._views.html.page import Extras, notes, report_page
-from otelvoice.analysis._views.recording import fit_lines, remarks
+from otelvoice.analysis._views.html.page import report_page
+from otelvoice.analysis._views.recording import remarks, what_the_spans_miss
+from otelvoice.analysis._views.wording import figure
 from otelvoice.audio._listener import HOP_S
 from otelvoice.audio._silero import RATE
 
@@ -42,17 +43,17 @@ def call_page(call: Call, alignment: Alignment | None, found: Findings) -> bytes
             rows[record.id] = {"sound": _sound(recording, exchange, record, pace)}
         if match:
             rows.setdefault(record.id, {})["unseen"] = match.unseen_ms
-    lines = fit_lines(found.trace) + remarks(found)
+    notes = remarks(found)
     if len(call.records) > MOST_CLIPS:
-        lines.append(f"Only the {MOST_CLIPS} longest waits can be played.")
+        notes.append(f"Only the {MOST_CLIPS} longest waits can be played.")
     if recording.seconds > _ROW_S * _MOST_ROWS:
-        lines.append(f"The picture shows the first {_ROW_S * _MOST_ROWS // 60} minutes.")
-    extras = Extras(
-        under_verdict=notes(lines) + '<div id="overview"></div>',
-        data={"overview": _overview(recording, found), "recorded": rows},
-    )
-    frame = TurnTable.of_turns(turns)
-    return report_page(build_report(frame), frame, extras)
+        notes.append(f"The picture shows the first {_ROW_S * _MOST_ROWS // 60} minutes.")
+    table = TurnTable.of_turns(turns)
+    page = report_page(build_report(table), table)
+    page.answer.append(what_the_spans_miss(found.trace))
+    page.caveats.append(notes)
+    page.data |= {"overview": _overview(recording, found), "recorded": rows}
+    return page.html()
 
 
 def _sound(recording: Recording, exchange: Exchange, record: Record, pace: float) -> Json:
@@ -82,11 +83,13 @@ def _overview(recording: Recording, found: Findings) -> list[Json]:
     ]
     for turn in found.turns:
         wait_ms = turn.heard_ms or turn.waited_ms or 0
-        text = f"{wait_ms:,.0f} ms" if turn.heard_ms else "no reply"
+        text = (
+            f"{figure(wait_ms, 'heard_ms' in turn.inferred)} ms" if turn.heard_ms else "no answer"
+        )
         marks.append(["wait", turn.speech_end_s, turn.speech_end_s + wait_ms / 1000, text])
     for barge_in in found.barge_ins:
         ms = barge_in.barge_in_ms
-        text = "talked on" if ms is None else f"stop {ms:,.0f} ms"
+        text = "did not stop" if ms is None else f"stopped in {ms:,.0f} ms"
         marks.append(["barge", barge_in.start_s, barge_in.start_s + (ms or 0) / 1000, text])
     length = min(_ROW_S, recording.seconds)
     starts = [row * length for row in range(min(math.ceil(recording.seconds / length), _MOST_ROWS))]

@@ -49,7 +49,7 @@ def test_the_delay_added_is_recovered(cli, call, tmp_path, pace):
     assert [turn["traced_id"] for turn in found["turns"]] == [f"call-{n}" for n in range(7)]
     assert found["trace"]["drift"] == pytest.approx(pace - 1, abs=0.0005)
     assert found["trace"]["recording_start_unix_ms"] == pytest.approx(EPOCH_MS + 100, abs=20)
-    assert "cannot tell them apart" in cli("audio", wav, "--trace", tmp_path).out
+    assert "cannot be told apart" in cli("audio", wav, "--trace", tmp_path).words
 
 
 def test_another_call_or_cut_silences_give_no_number(cli, call, tmp_path):

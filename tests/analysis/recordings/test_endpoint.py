@@ -86,7 +86,8 @@ def test_the_sweep_says_what_the_live_endpointer_does(cli, queries, listen, tmp_
     found = cli.json("endpoint", queries, *options, "--gap", 1, "--max-cutoff-rate", 0.2)
     assert [row["cut_off"] for row in found["rows"]] == [3, 1, 0]
     assert (
-        found["advice"][0] == "1000 → 600 ms saves 400 ms a turn, and cuts off 1 of 6 utterances."
+        found["advice"][0] == "Shorten the gap from 1000 to 600 ms: that saves 400 ms a turn, and "
+        "cuts off 1 of 6 utterances."
     )
     assert found["rows"][0]["cutoff_interval"] == pytest.approx([0.1876, 0.8124], abs=1e-4)
     assert found["advice"][0] in "".join(ElementTree.parse(plot).getroot().itertext())

@@ -94,7 +94,7 @@ def test_the_command(rng, tmp_path, cli):
     )
     assert slower == cli("compare", a, b, "--json")
     assert faster.out.startswith("B is faster than A")
-    assert "more turns a side" in same.out
+    assert "more turns on each side" in same.words
     assert "have the same city" in cli.error("compare", a, b, "--pair-by", "city")
     silence = write_lines(tmp_path / "c", [{"id": "a", "status": "no_reply"}])
     assert "no turn in B was answered" in cli.error("compare", a, silence)

@@ -84,7 +84,9 @@ def test_the_ranking_gives_nothing_for_work_off_the_path(app, clock, tmp_path, c
     gains = {gain["kind"]: gain["p95_change_ms"] for gain in ranking}
     assert list(gains.items())[:3] == [("endpoint", -130), ("tts", -75), ("asr_final", -50)]
     assert gains["llm"] == gains["retrieve"] == 0
-    assert "If halved" in cli("whatif", tmp_path / "spans").out
+    assert cli("whatif", tmp_path / "spans").out.startswith(
+        "Halving end-of-turn detection would save the most: 130 ms at p95."
+    )
 
 
 @pytest.mark.parametrize("form", ["spans", "records", "bare"])
@@ -98,7 +100,7 @@ def test_a_cut_and_a_scale_together(app, clock, tmp_path, cli, form):
     synthesis = 200 if form == "bare" else 120  # a bare record cannot tell it from buffering
     assert metrics["heard_ms"]["p50"] == 1200 - 200 - 50 - synthesis / 2
     assert (metrics["llm_first_token"]["p50"], metrics["retrieve"]["p50"]) == (100, 0)
-    assert ("taken as a chain" in cli("whatif", *options).out) == (form != "spans")
+    assert ("no spans to replay" in cli("whatif", *options).words) == (form != "spans")
 
 
 @pytest.mark.parametrize("call", ["pipecat-seed1", "livekit-seed1"])
@@ -145,8 +147,8 @@ def worked_case(request, app, clock, tmp_path):
 @pytest.mark.parametrize(
     ("lookup", "waits", "verdict"),
     [
-        (20, [540, 740, 580], "The audio cache pays: 140 ms better than the text cache alone."),
-        (250, [770, 970, 810], "does not pay: 90 ms worse than the text cache alone"),
+        (20, [540, 740, 580], "cache pays: the mean wait is 140 ms shorter than with the text"),
+        (250, [770, 970, 810], "not pay: the mean wait is 90 ms longer than with the text"),
     ],
 )
 def test_whether_a_cache_pays(cli, worked_case, lookup, waits, verdict):
@@ -155,7 +157,7 @@ def test_whether_a_cache_pays(cli, worked_case, lookup, waits, verdict):
     assert (text["without_ms"], text["mean_ms"], text["pays"]) == (1000, 720, True)
     assert [audio["hit_ms"], audio["miss_ms"], audio["mean_ms"]] == waits
     assert audio["break_even_hit_rate"] == (0.1 if lookup == 20 else None)
-    assert verdict in cli("whatif", *options).out
+    assert verdict in cli("whatif", *options).words
 
 
 @pytest.mark.parametrize(

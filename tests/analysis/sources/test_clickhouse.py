@@ -8,6 +8,8 @@ from opentelemetry import trace
 
 from otelvoice._tracing import clock as clock_module
 from otelvoice.analysis._sources.clickhouse.connection import Connection
+from otelvoice.analysis._sources.tables.records import parse_record
+from otelvoice.analysis._turns.labels import FIELDS, label
 from otelvoice.exporters import OTLPJsonLinesExporter
 from otelvoice.exporters._sdk import from_sdk
 
@@ -16,6 +18,7 @@ from support.clickhouse import insert, make_table
 from support.programs import free_port
 from support.server import varied_calls
 from support.stored import DATA, stored_spans
+from support.views import VIEWS, assert_shows
 
 ODD = "it's'); DROP TABLE otel_traces; -- {x:String} \\ é"
 NEEDS_EACH_TURN = {"segments": {}, "tail": None, "patterns": [], "advice": None}
@@ -64,6 +67,22 @@ def test_reports_equal_those_of_files(cli, stored, flags):
     assert cli.report(url, *flags) == expected
     in_database = cli.report(f"{url}&fetch_turns=0", *flags)
     assert in_database in (expected, expected | NEEDS_EACH_TURN)
+
+
+@pytest.mark.parametrize("key", [*FIELDS, "conversation", "service.name", "TIER"])
+def test_each_field_selects_the_same_turns_in_the_database(cli, stored, key):
+    files, url = stored
+    record = next(r for r in cli.records(files, "--where=tier=1") if r["status"] == "answered")
+    where = f"--where={key}={label(parse_record(record), key)}"
+    in_database = cli.report(f"{url}&fetch_turns=0", where)
+    assert in_database["turns"]["answered"]
+    assert in_database["metrics"] == cli.report(files, where)["metrics"]
+
+
+@pytest.mark.parametrize("option", ["", "&fetch_turns=0"])
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_view(cli, stored, tmp_path, option, view):
+    assert_shows(cli, view, stored[1] + option, tmp_path)
 
 
 def test_only_the_turns_that_were_revised_or_broken_cross_the_wire(cli, stored, monkeypatch):

@@ -8,11 +8,12 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 from otelvoice.analysis._sources.files.zipkin import annotation_event
 from otelvoice.analysis._sources.input_file import InputFile
-from otelvoice.analysis._sources.registry import read
+from otelvoice.analysis._sources.read import read
 
 from support.app import plain_turn
 from support.programs import shared
 from support.stored import DATA, unzipped
+from support.views import VIEWS, assert_shows
 
 
 def to_the_microsecond(value):
@@ -35,6 +36,19 @@ def test_real_files(cli, call, file):
     result = cli("records", DATA / call / file)
     assert result.err == ""
     assert list(map(json.loads, result.out.splitlines())) == list(map(to_the_microsecond, expected))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(
+    "file",
+    [*sorted((DATA / "pipecat-seed1").glob("*.gz")), "records", "csv"],
+    ids=lambda file: getattr(file, "name", file),
+)
+def test_every_view_of_every_format(cli, tmp_path, file, view):
+    if isinstance(file, str):
+        out = cli("records", DATA / "pipecat-seed1", *["--csv"] * (file == "csv")).out
+        (file := tmp_path / "turns").write_text(out, "utf-8")
+    assert_shows(cli, view, file, tmp_path)
 
 
 def test_a_folder_with_every_format_counts_each_turn_once(cli):
@@ -114,6 +128,13 @@ def test_csv_as_people_save_it(tmp_path, cli, text, encoding):
     (tmp_path / "turns").write_bytes(text.encode(encoding))
     found = [(r["id"], r["status"], r["e2e_ms"], r["attributes"]) for r in cli.records(tmp_path)]
     assert found == [("a", "answered", 1234.5, {"city": "Zürich"}), ("b", "incomplete", None, {})]
+
+
+def test_a_short_csv_in_utf_8_is_not_taken_for_windows_1252(tmp_path, cli):
+    (tmp_path / "t").write_text(
+        "id,e2e_ms,unit\nq0,243,€\nq1,1825,€\nq2,140,ok\nq3,580,€\n", "utf-8"
+    )
+    assert cli.records(tmp_path / "t")[0]["attributes"] == {"unit": "€"}
 
 
 def test_csv_of_whole_records(tmp_path, cli):

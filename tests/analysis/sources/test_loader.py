@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from otelvoice._support import progress
 from otelvoice.analysis._sources import input_file
 
 from support.app import plain_turn
@@ -91,6 +92,27 @@ def test_in_a_folder_spans_win_and_each_turn_counts_once(app, tmp_path, cli, tur
     assert "call.wav, notes.txt" in result.err
 
 
+def test_a_runs_own_results_are_skipped_in_silence(app, tmp_path, cli, turns):
+    run = tmp_path / "run"
+    app.save(run / "spans.jsonl")
+    cli("perfetto", run, "-o", run / "trace.json")
+    cli("report", run, "--html", run / "report.html")
+    (run / "replies").mkdir()
+    (run / "replies/q01.wav").write_bytes(b"RIFF\0\0\0\0WAVEfmt ")
+    assert cli("report", run).err == cli("report", tmp_path).err == ""
+    (tmp_path / "trace.json").write_text('{"calls": []}')  # in no run's folder, so the user's
+    assert "trace.json" in cli("report", tmp_path).err
+
+
+@pytest.mark.parametrize("padding", range(3))
+@pytest.mark.parametrize("row", ['{{"id": "{}", "e2e_ms": 5, "city": "{}"}}', "{},5,{}"])
+def test_utf_8_that_the_first_block_cuts_in_mid_character(tmp_path, cli, row, padding):
+    city = "한국어" * 300
+    rows = [row.format("a" * (padding + 1), city), *[row.format("b", city)] * 40]
+    (tmp_path / "file").write_text("\n".join(["id,e2e_ms,city"] * (row[1] == "}") + rows), "utf-8")
+    assert [r["attributes"]["city"] for r in cli.records(tmp_path / "file")] == [city] * 41
+
+
 def test_a_revised_record_wins_in_either_order(tmp_path, cli, app, clock):
     turn = plain_turn(clock)
     first = turn.record()
@@ -124,7 +146,7 @@ def test_unknown_in_disguise_is_not_a_latency(tmp_path, cli, unknown):
     ("content", "message"),
     [
         (b"", "no turns in"),
-        (b"hello\n", "not spans (OTLP"),
+        (b"hello\n", "not spans, turn records or a recording"),
         (b'{"resourceSpans": [{', "line 1: it is cut short"),
         (b'{"id": "a", "e2e_ms": 1, "format": 2}', "upgrade otelvoice"),
         (b'{"id": "a", "stages": {"llm": 1}}', "'llm' is not a stage"),
@@ -163,3 +185,12 @@ def test_files_stored_by_format_1_still_open(cli, file):
     for expected in read_lines(stored / "turns.jsonl"):
         assert expected.items() <= found.pop(expected["id"]).items()
     assert found == {}
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_read_shows_a_bar_only_on_a_terminal(cli, monkeypatch, is_terminal):
+    monkeypatch.setattr(progress, "_SHOWN_AFTER_S", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    err = cli("records", ROOT / "tests/data/format-1/spans.jsonl").err
+    assert ("reading" in err and "100%" in err) if is_terminal else err == ""

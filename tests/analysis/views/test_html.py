@@ -22,7 +22,7 @@ def column(page, index):
 def test_the_verdict_comes_first_and_a_turn_opens_by_keyboard(cli, tmp_path, visit):
     assert cli("report", CALL, "--budget", "sub-second", "--html", tmp_path / "r.html").code == 0
     page = visit(tmp_path / "r.html")
-    assert page.locator("main").inner_text().startswith("Over budget on 2 limits.")
+    assert page.locator("main").inner_text().startswith("Over budget on 2 limits: whole wait")
     assert page.locator("canvas").count() == 2
     waits = column(page, 5)
     assert (waits[0], len(waits)) == ("1,887", 10)
@@ -64,16 +64,15 @@ def test_a_comparison_on_a_phone(cli, tmp_path, visit, scheme):
 def test_a_page_with_no_answered_turn(cli, tmp_path, visit):
     path = write_lines(tmp_path / "t", [{"id": "a", "status": "no_reply"}])
     cli("report", path, "--html", tmp_path / "r.html")
-    assert visit(tmp_path / "r.html").locator("h1").inner_text() == "The wait is unknown."
+    assert visit(tmp_path / "r.html").locator("h1").inner_text().startswith("The wait is unknown")
 
 
 def test_100_000_wordy_turns_are_under_5_mb(tmp_path, visit):
     records = simulate(np.random.default_rng(1), 10_000, 10)
     for record in records:
         record.text = record.reply = "<" * 400
-    (tmp_path / "r.html").write_bytes(
-        report_page(build_report(frame := TurnTable.of(records)), frame)
-    )
+    turns = TurnTable.of(records)
+    (tmp_path / "r.html").write_bytes(report_page(build_report(turns), turns).html())
     assert (tmp_path / "r.html").stat().st_size < 5 * 10**6
     page = visit(tmp_path / "r.html")
     assert column(page, 1)[0] == max(records, key=lambda record: record.e2e_ms).id

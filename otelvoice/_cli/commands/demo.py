@@ -1,15 +1,35 @@
+"""Trace a small voice agent that runs real models on this machine."""
+
 import sys
 from argparse import Namespace
 
+from otelvoice._cli.arguments import Parser
 from otelvoice._cli.output import as_json, make_folder, require_spans, say, write_file
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
-from otelvoice.analysis._views.terminal import Style
 
-_FEWEST_TURNS = 8  # the alert wants three slow ones
+_FEWEST_TURNS = 8  # half of them are slowed, and the alert needs three slow ones
 
 
-def demo(options: Namespace) -> int:
+def add_arguments(parser: Parser) -> None:
+    parser.file("--out", "the folder to write the results to", "DIR", required=True)
+    parser.value("--llm-url", "URL", "use this OpenAI-compatible server in place of the local LLM")
+    parser.value("--llm-model", "NAME", "the model to ask that server for")
+    parser.file("--queries", "a folder of your own recorded questions", "DIR")
+    parser.file("--kb", "a folder of your own .txt or .md files to answer from", "DIR")
+    kind = parser.add_mutually_exclusive_group()
+    eager = "also run the eager agent, which starts work before the turn ends"
+    kind.add_argument("--mode", choices=["eager"], help=eager)
+    kind.add_argument("--levers", action="store_true", help="measure what each speed-up saves")
+    behind = "run the agent behind a collector, the dashboard and Prometheus"
+    kind.add_argument("--production", action="store_true", help=behind)
+    parser.value("--turns", "COUNT", "with --production: how many turns to play", 16)
+    parser.flag("--exit", "with --production: stop after the last turn, and not at Ctrl-C")
+
+
+def run(options: Namespace) -> int:
+    from otelvoice.analysis._views.terminal import Style
+
     if options.llm_model and not options.llm_url:
         raise UserError("--llm-model names a model on a server, so it needs --llm-url")
     if options.turns < _FEWEST_TURNS:

@@ -1,29 +1,32 @@
-"""`otelvoice run`: starts an app with tracing on, and reports when it ends."""
+"""Trace an unchanged Pipecat or LiveKit app, and report when it ends."""
 
 import os
 import signal
 import subprocess
 import sys
 import time
-from argparse import Namespace
+from argparse import REMAINDER, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from otelvoice._cli.output import make_folder, say
-from otelvoice._configure.session import RUN_FOLDER_VARIABLE
-from otelvoice._instrument.frameworks import child_environment
+from otelvoice._cli.arguments import Parser
+from otelvoice._cli.output import make_folder, say, show
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._results.report import build_report
-from otelvoice.analysis._sources.loader import read_exported
-from otelvoice.analysis._turns.table import TurnTable
-from otelvoice.analysis._views.report import render_report
-from otelvoice.analysis._views.terminal import Style
 
 _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 
 
+def add_arguments(parser: Parser) -> None:
+    parser.file("--out", "the folder to write the spans to", "DIR", required=True)
+    parser.flag("--transcripts", "also keep what the caller and the agent said")
+    parser.value("app", "-- COMMAND", "the command that starts the app", nargs=REMAINDER)
+
+
 def run(options: Namespace) -> int:
+    from otelvoice._configure.session import RUN_FOLDER_VARIABLE
+    from otelvoice._instrument.frameworks import child_environment
+
     command = options.app[1:] if options.app[:1] == ["--"] else options.app
     if not command:
         raise UserError("give the app's command, as in: otelvoice run --out run -- python bot.py")
@@ -71,6 +74,11 @@ def _owns_the_terminal() -> bool:
 
 
 def _report(folder: Path, began_ms: float) -> None:
+    from otelvoice.analysis._results.report import build_report
+    from otelvoice.analysis._sources.loader import read_exported
+    from otelvoice.analysis._turns.table import TurnTable
+    from otelvoice.analysis._views.report import report_view
+
     stored = [record for record, _ in read_exported(folder, say)]
     records = [record for record in stored if (record.start_unix_ms or 0) >= began_ms]
     if not records:
@@ -80,4 +88,4 @@ def _report(folder: Path, began_ms: float) -> None:
         )
     if len(stored) > len(records):
         say(f"left out {len(stored) - len(records):,} turns of earlier runs in {folder}")
-    print(render_report(build_report(TurnTable.of(records)), Style.of(sys.stdout)))
+    show(build_report(TurnTable.of(records)), report_view)

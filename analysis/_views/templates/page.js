@@ -3,6 +3,7 @@ let data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const whole = (value) => (value == null ? "–" : Math.round(value).toLocaleString("en"));
+const nameOf = (key) => (Object.hasOwn(data.names, key) ? data.names[key] : key);
 
 // Children that are strings become text, so nothing of the user's is ever parsed as markup.
 function element(tag, properties, ...children) {
@@ -52,8 +53,8 @@ function drawHistogram(parent, { edges, sides, gathers }) {
   }));
   const options = {
     scales: { x: { time: false } },
-    axes: [{ label: gathers ? "wait (ms); the last bar has all longer ones" : "wait (ms)" }, { label: "% of turns" }],
-    series: [{ label: "from (ms)", value: (_, ms) => whole(ms) }, ...series],
+    axes: [{ label: gathers ? "wait (ms); the last bar also holds all longer waits" : "wait (ms)" }, { label: "% of turns" }],
+    series: [{ label: "wait from (ms)", value: (_, ms) => whole(ms) }, ...series],
     hooks: { draw: [(plot) => drawLimits(plot, true)] },
   };
   const shares = Object.values(sides).map((side) => [...side, 0]);
@@ -93,7 +94,7 @@ function waterfall(turn) {
   const { sound, unseen } = data.recorded?.[turn.id] ?? {};
   const to = sound?.to ?? Math.min(last, 1.25 * (turn.wait ?? last));
   const from = sound?.from ?? Math.max(Math.min(0, ...turn.bars.map((bar) => bar[2])), -0.25 * to);
-  const missed = unseen > 0 ? [["unseen, in + out", 8, turn.wait - unseen, turn.wait]] : [];
+  const missed = unseen > 0 ? [["missed by the spans", 8, turn.wait - unseen, turn.wait]] : [];
   const place = (ms) => (100 * (Math.min(Math.max(ms, from), to) - from)) / (to - from);
   const bars = [...turn.bars, ...missed].map(([name, track, start, end]) => {
     const bar = element("span", { className: `t${track}` });
@@ -108,7 +109,7 @@ function waterfall(turn) {
     );
   });
   const about = turn.about.map(([key, value]) => element("p", {}, element("span", { className: "dim" }, `${key}: `), value));
-  const caption = element("p", { className: "dim" }, bars.length ? "ms after speech end" : "No stage is known.");
+  const caption = element("p", { className: "dim" }, bars.length ? "Times are in ms after the caller stopped speaking." : "This turn has no stages.");
   return element("tr", {}, element("td", { className: "detail" }, caption, ...bars, ...(sound ? player(sound) : []), ...about));
 }
 
@@ -116,10 +117,10 @@ const COLUMNS = [
   { key: "id", title: "Turn" },
   ...(data.turns.some((turn) => turn.side) ? [{ key: "side", title: "Side" }] : []),
   { key: "call", title: "Call", wide: true },
-  { key: "time", title: "UTC", wide: true, text: (turn) => utc(turn.time) },
+  { key: "time", title: "Time (UTC)", wide: true, text: (turn) => utc(turn.time) },
   { key: "status", title: "Status" },
   { key: "wait", title: "Wait (ms)", text: (turn) => (turn.estimated ? "~" : "") + whole(turn.wait) },
-  { key: "mostly", title: "Mostly", wide: true },
+  { key: "mostly", title: "Largest part", wide: true, text: (turn) => nameOf(turn.mostly) },
 ];
 const PAGE = 50;
 const list = { key: "wait", descending: true, length: PAGE };
@@ -162,7 +163,7 @@ function drawList() {
   byId("more").hidden = found.length <= list.length;
   const sample = ` The list has ${whole(data.turns.length)} of ${whole(data.total)} turns: the slowest, unanswered ones, and a spread of the rest.`;
   byId("shown").textContent =
-    `Showing ${Math.min(found.length, list.length)} of ${whole(found.length)}.` + (data.turns.length < data.total ? sample : "");
+    `Showing ${Math.min(found.length, list.length)} of ${whole(found.length)} turns.` + (data.turns.length < data.total ? sample : "");
   for (const [index, cell] of [...byId("turns").tHead.rows[0].cells].entries())
     cell.ariaSort = COLUMNS[index].key === key ? (descending ? "descending" : "ascending") : "none";
 }

@@ -1,4 +1,4 @@
-// The dashboard: the same page, asked for again and again.
+// The dashboard: it fetches its own page again every few seconds.
 const REFRESH_MS = 2000;
 const address = (path) => new URL(path, location.origin + location.pathname);
 
@@ -24,7 +24,7 @@ async function refresh() {
     if (!document.querySelector("td.detail") && !byId("turns").tBodies[0].contains(document.activeElement)) drawList();
     scrollTo(scrollX, scrolled);
   } catch {
-    Object.assign(byId("freshness"), { className: "bad", textContent: "The server does not answer: these figures are old." });
+    Object.assign(byId("freshness"), { className: "bad", textContent: "The server is not answering, so these figures are out of date." });
   }
   setTimeout(refresh, Math.max(REFRESH_MS, 4 * (performance.now() - began)));
 }

@@ -1,0 +1,50 @@
+"""The three kinds of source, and what they yield."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from otelvoice._model.record import Record
+from otelvoice._model.span import Span
+from otelvoice._model.turn import TurnFacts
+from otelvoice.analysis._sources.input_file import InputFile, Shard, Warn
+from otelvoice.analysis._turns.measures import Measures
+
+# Spans are assembled into facts, and facts are built into records. A reader may join at any step.
+Item = Span | TurnFacts | Record
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """A format of a whole file. Text comes to it as `InputFile.to_utf8` leaves it."""
+
+    name: str
+    recognises: Callable[[bytes], object]  # from the start of the file
+    read: Callable[[InputFile], Iterator[Item]]
+    is_text: bool = False
+
+
+@dataclass(frozen=True)
+class JsonFormat:
+    """A kind of JSON object: alone, in an array, one to a line, or among the lines of a log."""
+
+    name: str
+    recognises: Callable[[dict[str, Any]], bool]
+    read: Callable[[dict[str, Any]], Sequence[Item]]  # raises `ValueError` for a damaged one
+    # A faster way, from the JSON's text. None leaves the object to `read`.
+    read_text: Callable[[bytes, Shard], Sequence[Item] | None] | None = None
+    in_logs: bool = False  # then the file's other lines are skipped with no warning
+
+
+class Database(Protocol):
+    """Made from a URL and a `Selection`."""
+
+    @property
+    def name(self) -> str:
+        """For messages, so with no password."""
+
+    def items(self, *, is_mapped: bool) -> Iterable[Item]:
+        """At least those of the selected turns."""
+
+    def measures(self, by: Sequence[str], warn: Warn) -> Measures | None:
+        """A report's figures, worked out there. None if the turns are few enough to fetch."""

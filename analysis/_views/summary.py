@@ -1,0 +1,57 @@
+"""The sentences that sum up a set of turns: the wait, its cause, and what the figures rest on."""
+
+from otelvoice._model.coverage import OWED_AN_ANSWER
+from otelvoice._support.numbers import counted, milliseconds
+from otelvoice.analysis._results.report import Report
+from otelvoice.analysis._views.layout import Cell
+from otelvoice.analysis._views.wording import figure, left_out, name_in_sentence, name_of, series
+
+_PROBLEMS_SHOWN, _LONGEST_PROBLEM = 3, 200
+
+
+def how_long_callers_wait(report: Report) -> Cell:
+    wait, turns = report.metrics["wait_ms"], report.turns
+    if not wait.n:
+        why = "no turn gives a total" if turns["answered"] else "no turn was answered"
+        return f"The wait is unknown: {why}.", "bad"
+    p50, p95 = (figure(ms, wait.estimated) for ms in (wait.p50, wait.p95))
+    text = f"Callers wait {p50} ms for an answer at the median (p50), and {p95} ms at p95"
+    if turns["no_reply"]:
+        owed = sum(turns[status] for status in OWED_AN_ANSWER)
+        text += f"; {turns['no_reply']:,} of {owed:,} turns got no answer at all"
+    return f"{text}.", "bold"
+
+
+def where_the_time_goes(report: Report) -> str:
+    """With what to try, unless the budget is met. Some turn must have a wait."""
+    stage = report.largest_stage or "unattributed"
+    if not report.has_stages:
+        return "These turns have no stages, so they do not show where the time goes."
+    if advice := report.advice:
+        spent = (
+            f"{milliseconds(ms)} ms on {name_in_sentence(kind)}"
+            for kind, ms in advice.evidence_ms.items()
+        )
+        text, levers = f"The slower half of turns spend on average {series(spent)}", advice.levers
+    else:
+        text = f"The largest part of the wait is {name_of(stage)} ({report.shares[stage]:.0%})"
+        levers = [] if report.budget and report.budget.within else report.levers_for(stage)
+    return f"{text}: try {series(levers, 'or')}." if levers else f"{text}."
+
+
+def basis(report: Report) -> list[Cell]:
+    """Which turns the figures are from, and which were left out."""
+    answered, timed = report.turns["answered"], report.metrics["wait_ms"].n
+    turns = counted(answered, "answered turn")
+    turns += f" in {counted(report.conversations, 'call')}" * bool(report.conversations)
+    lines: list[Cell] = []
+    if report.few_calls:
+        lines.append(f"Based on only {turns}. Other calls may differ.")
+    elif answered:
+        lines.append(f"Based on {turns}.")
+    if 0 < timed < answered:
+        lines.append(f"The wait is unknown in {answered - timed:,} of them.")
+    lines += left_out(report.turns)
+    for problem, count in list(report.problems.items())[:_PROBLEMS_SHOWN]:
+        lines.append((f"In {count:,} of those, {problem[:_LONGEST_PROBLEM]}.", "warn"))
+    return lines

@@ -1,0 +1,96 @@
+"""The one name that each thing has in prose, and the phrases that several views share."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from otelvoice._support.numbers import counted, milliseconds
+from otelvoice.analysis._turns.statistics import Interval
+
+NAMES = {
+    # The stages
+    "endpoint": "end-of-turn detection",
+    "asr_final": "transcription",
+    "retrieve": "retrieval",
+    "llm_first_token": "LLM time to first token",
+    "first_audio_after_token": "sentence buffering + TTS",
+    "playback": "playback delay",
+    "unattributed": "unexplained time",
+    # The other keys of `path`
+    "llm": "LLM",
+    "tool": "tool calls",
+    "text_buffer": "sentence buffering",
+    "tts": "TTS",
+    "untraced": "unexplained time",
+    # A record's fields
+    "wait_ms": "whole wait",
+    "heard_ms": "wait to playback",
+    "e2e_ms": "wait to first audio",
+    "perceived_ms": "wait to any sound",
+    "waited_ms": "wait with no answer",
+    "framework_wait_ms": "framework's own figure",
+    "barge_in_ms": "interruption to silence",
+    "endpoint_ms": "end-of-turn detection",
+    "asr_ms": "turn end to transcript",
+    "retrieve_ms": "turn end to retrieval",
+    "llm_first_ms": "turn end to first token",
+    "llm_done_ms": "turn end to last token",
+    "first_audio_ms": "turn end to first audio",
+    "tts_done_ms": "turn end to last audio",
+    "playback_ms": "turn end to playback",
+    "llm_ttft_ms": "LLM alone",
+    "tts_ttfa_ms": "TTS alone",
+    "tool_ms": "tool calls",
+    "discarded_ms": "discarded work",
+    # The statuses that a budget limits
+    "no_reply": "turns with no answer",
+    "incomplete": "incomplete turns",
+}
+
+ESTIMATE_MARK = "~ marks an estimate. See `inferred` in `otelvoice records`."
+
+_WHY_LEFT_OUT = {
+    "no_reply": "the caller got no answer",
+    "superseded": "the caller went on speaking",
+    "unprompted": "the agent spoke first",
+    "incomplete": "data is missing or impossible",
+}
+
+
+def name_of(key: str) -> str:
+    """A kind of work that the app named itself keeps that name."""
+    return NAMES.get(key, key)
+
+
+def name_in_sentence(key: str) -> str:
+    return f"the {NAMES[key]}" if key in ("llm", "tts") else name_of(key)
+
+
+def name_and_key(key: str) -> str:
+    """For a sentence after which the reader may look the thing up, or edit a budget."""
+    return f"{NAMES[key]} ({key})" if key in NAMES else key
+
+
+def figure(ms: float | None, estimated: object = False) -> str:
+    return ("~" if estimated and ms is not None else "") + milliseconds(ms)
+
+
+def series(items: Iterable[str], last: str = "and") -> str:
+    *others, final = items
+    return f"{', '.join(others)}{',' * (len(others) > 1)} {last} {final}" if others else final
+
+
+def range_text(interval: Interval, spell: Callable[[float], str] = milliseconds) -> str:
+    low, high = interval
+    if low is None:
+        return "too few turns" if high is None else f"at most {spell(high)}"
+    if high is None:
+        return f"at least {spell(low)}"
+    return " to ".join(dict.fromkeys((spell(low), spell(high))))
+
+
+def left_out(turns: Mapping[str, int], side: str = "") -> list[str]:
+    """A sentence for each status but `answered`. `turns` has the count of each."""
+    return [
+        f"Left out {counted(turns[status], 'turn')}{side} in which {why} ({status})."
+        for status, why in _WHY_LEFT_OUT.items()
+        if turns[status]
+    ]

@@ -1,0 +1,29 @@
+"""Say how long callers waited, and where the time went."""
+
+from argparse import Namespace
+
+from otelvoice._cli.arguments import Parser, budget_of, keys_in, query_of
+from otelvoice._cli.output import show, write_file
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_traces()
+    parser.add_by()
+    parser.add_budget()
+    parser.add_json()
+    parser.add_html()
+
+
+def run(options: Namespace) -> int:
+    from otelvoice.analysis._results.report import build_report
+    from otelvoice.analysis._views.report import report_view
+
+    budget, by, query = budget_of(options), keys_in(options.by), query_of(options, options.traces)
+    table = query.table() if options.html else None  # the page lists single turns
+    report = build_report(table or query.measures(by), by, budget)
+    if table:
+        from otelvoice.analysis._views.html.page import report_page
+
+        write_file(options.html, report_page(report, table).html(), options.traces)
+    show(report, report_view, options.json)
+    return 0

@@ -1,0 +1,48 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from otelvoice._cli.commands import COMMANDS
+from otelvoice._cli.main import main
+
+from support.programs import ROOT
+from support.stored import DATA
+
+REFERENCE = ROOT / "docs/reference/commands.md"
+
+
+def test_every_module_of_commands_is_listed():
+    assert {path.stem for path in ROOT.glob("otelvoice/_cli/commands/[!_]*.py")} == set(COMMANDS)
+
+
+def test_the_reference_is_up_to_date():
+    made = subprocess.check_output([sys.executable, ROOT / "scripts/command-reference"], text=True)
+    assert REFERENCE.read_text() == made, "run: scripts/command-reference > " + str(REFERENCE)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_has_every_flag_that_help_has(name, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    with pytest.raises(SystemExit):
+        main([name, "--help"])
+    section = REFERENCE.read_text().split(f"## {name}\n")[1].split("\n## ")[0]
+    in_help, in_page = (
+        set(re.findall(r"--\w[\w-]*", t)) for t in (capsys.readouterr().out, section)
+    )
+    assert in_help - {"--help"} == in_page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unused"),
+    [
+        (["--help"], {"numpy", "opentelemetry", "rich", "jinja2"}),
+        (["report", str(DATA / "format-1/spans.jsonl"), "--json"], {"rich", "jinja2"}),
+    ],
+)
+def test_a_command_imports_only_what_it_uses(arguments, unused):
+    command = [sys.executable, "-X", "importtime", "-m", "otelvoice", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = set(re.findall(r"\| +(\w+)", log))
+    assert ("argparse" in imported, imported & unused) == (True, set())
