@@ -1,9 +1,11 @@
+"""Speech recognition with PocketSphinx."""
+
 import numpy as np
 from pocketsphinx import Decoder
 
-from otelvoice._agent.parts import RATE, Audio
+from otelvoice._agent.interfaces import RATE, Audio
 
-# With no limit on the search, it slows down as speech fades.
+# `maxhmmpf` limits the search, which would otherwise slow down as speech fades.
 _ONE_PASS = {"fwdflat": False, "bestpath": False, "maxhmmpf": 4_000}
 
 
@@ -11,15 +13,14 @@ class SphinxRecogniser:
     """Decodes as the audio comes, so that little is left to do at the endpoint."""
 
     def __init__(self, *, one_pass: bool = False) -> None:
-        """With `one_pass`, the final transcript is the last partial one, with no second look."""
+        """With `one_pass`, the final transcript is the last partial one: faster, but worse."""
         passes = _ONE_PASS if one_pass else {}
         self._decoder = Decoder(samprate=RATE, loglevel="FATAL", **passes)
         self._listening = False
 
     def feed(self, audio: Audio) -> None:
         if not self._listening:
-            # It would otherwise adapt from one utterance to the next, and so hear the same
-            # recording differently in each mode.
+            # Reset the decoder's adaptation, so that each mode hears a recording the same way.
             self._decoder.reinit_feat()
             self._decoder.start_utt()
             self._listening = True

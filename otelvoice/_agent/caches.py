@@ -1,6 +1,6 @@
-"""Two caches, kept apart because they go stale for different reasons.
+"""The text cache and the audio cache, which go stale for different reasons.
 
-A new policy changes what to say, and misses the text cache. A new voice changes only how it sounds.
+A new policy changes what the agent says. A new voice changes only how that sounds.
 """
 
 import re
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Generic, TypeVar
 
-from otelvoice._agent.parts import Audio
+from otelvoice._agent.interfaces import Audio
 
 K = TypeVar("K")
 V = TypeVar("V", bound=Sized)
@@ -24,7 +24,7 @@ _ABOUT_THE_CALLER = re.compile(
 
 @dataclass(frozen=True)
 class TextKey:
-    decision: str  # the fact to be told; never the question, as like questions have unlike answers
+    decision: str  # the fact to tell. Not the question: similar ones may need different answers
     store: str
     day: date
     language: str
@@ -63,14 +63,14 @@ class Cache(Generic[K, V]):
                 self._size -= len(self._values.popitem(last=False)[1])
 
 
-def text_cache(characters: int = 1_000_000) -> Cache[TextKey, str]:
+def new_text_cache(characters: int = 1_000_000) -> Cache[TextKey, str]:
     return Cache(characters)
 
 
-def audio_cache(samples: int = 16_000_000) -> Cache[AudioKey, Audio]:
+def new_audio_cache(samples: int = 16_000_000) -> Cache[AudioKey, Audio]:
     return Cache(samples)
 
 
-def is_personal(question: str, names: bool) -> bool:
-    """The reply may repeat what the caller said, and must then never reach another caller."""
-    return names or bool(_ABOUT_THE_CALLER.search(question))
+def is_personal(question: str, names_a_person: bool) -> bool:
+    """A reply to such a question may repeat the caller's details, so it is never cached."""
+    return names_a_person or bool(_ABOUT_THE_CALLER.search(question))

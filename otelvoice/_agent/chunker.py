@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Lengths:
-    """In characters. A chunk is longer only where it holds a single number or name."""
+    """A chunk is over the maximum only if it is one long word, number or name."""
 
-    least: int
-    most: int
+    min_chars: int
+    max_chars: int
 
 
 # Each chunk must play for as long as the next takes to write and to synthesise.
@@ -24,7 +24,7 @@ _KOREAN_SENTENCE = "니다|니까|[어아해세에예네까군지나데래]요|�
 _KOREAN_CLAUSE = (
     "지만|는데|은데|인데|으며|하며|이며|[하이있없했었았]고|[어아해라]서|[으시하다]면|므로"
 )
-# Each ends where the next chunk begins, which has been seen, so "3." cannot yet become "3.5".
+# A break needs the next chunk's first character too, or "3." could be cut before "5" arrives.
 _SENTENCE = re.compile(
     rf"(?:[.!?\u2026]{_CLOSERS}|{_KOREAN_SENTENCE})\s+(?=\S)"
     rf"|[{_WIDE_STOPS}]{_CLOSERS}\s*(?=[^\s{_WIDE_STOPS}{_CLOSING}])|\n\s*(?=\S)"
@@ -50,21 +50,23 @@ def chunks(tokens: Iterable[str], lengths: Sequence[Lengths] = GROWING) -> Itera
 
 def _cut(text: str, lengths: Lengths) -> int | None:
     def breaks(pattern: re.Pattern[str]) -> list[tuple[int, int]]:
-        """Each with the length that the chunk would have, less its spaces at the ends."""
+        """For each possible cut: the chunk's length without outer spaces, and the position."""
         ends = (found.end() for found in pattern.finditer(text))
         return [
             (len(text[:end].strip()), end) for end in ends if not _ABBREVIATION.search(text, 0, end)
         ]
 
     def fitting(pattern: re.Pattern[str]) -> list[int]:
-        return [end for size, end in breaks(pattern) if lengths.least <= size <= lengths.most]
+        return [
+            end for size, end in breaks(pattern) if lengths.min_chars <= size <= lengths.max_chars
+        ]
 
     if sentences := fitting(_SENTENCE):
         return sentences[0]
-    if len(text.strip()) <= lengths.most:
+    if len(text.strip()) <= lengths.max_chars:
         return None
     if pauses := fitting(_CLAUSE) or fitting(_WORD):
         return pauses[-1]
     words = breaks(_WORD)
-    shorter = [end for size, end in words if 0 < size <= lengths.most]
+    shorter = [end for size, end in words if 0 < size <= lengths.max_chars]
     return shorter[-1] if shorter else next((end for size, end in words if size), None)

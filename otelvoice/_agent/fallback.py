@@ -5,13 +5,13 @@ from concurrent.futures import Future
 from threading import Thread
 
 from otelvoice import Stage
-from otelvoice._agent.parts import Audio, Synthesiser
+from otelvoice._agent.interfaces import Audio, Synthesiser
 
 TIMEOUT_S = 5.0
 
 
-class Voices:
-    """For one reply: a voice that has failed is not asked again, nor waited for again."""
+class FallbackVoices:
+    """The voices for one reply. A voice that has failed is not tried again."""
 
     def __init__(
         self,
@@ -20,7 +20,7 @@ class Voices:
         timeout_s: float = TIMEOUT_S,
     ) -> None:
         self._start_stage, self._voices, self._timeout_s = start_stage, list(voices), timeout_s
-        self.fallback: str | None = None  # as the turn's label, which metrics count by language
+        self.fallback: str | None = None  # the value of the turn's label `fallback`
 
     @property
     def current(self) -> Synthesiser | None:
@@ -35,14 +35,14 @@ class Voices:
                     stage.first() if len(audio) else stage.discard()
                     stage.set(audio_ms=1000 * len(audio) / voice.rate)
                     return audio
-            except Exception:  # its span has the error
+            except Exception:  # the stage's span records the error
                 self._voices.pop(0)
                 self.fallback = "voice" if self._voices else "text"
         return None
 
 
 def _in_a_thread(voice: Synthesiser, text: str) -> Future[Audio]:
-    """Not in a pool, whose threads a voice that hangs would use up, and keep the process alive."""
+    """A daemon thread, since a voice that hangs would use up a pool and block the exit."""
     result: Future[Audio] = Future()
 
     def synthesise() -> None:

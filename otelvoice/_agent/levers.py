@@ -1,11 +1,11 @@
-"""What the eager agent can do to answer sooner, and what it does it with."""
+"""The eager agent's settings, which we call levers, and the models and caches that it uses."""
 
 from dataclasses import dataclass, field
 
-from otelvoice._agent.caches import AudioKey, Cache, TextKey, audio_cache, text_cache
+from otelvoice._agent.caches import AudioKey, Cache, TextKey, new_audio_cache, new_text_cache
 from otelvoice._agent.filler import Filler
+from otelvoice._agent.interfaces import Audio, LanguageModel, Recogniser, Synthesiser
 from otelvoice._agent.normalise import Normaliser
-from otelvoice._agent.parts import Audio, LanguageModel, Recogniser, Synthesiser
 from otelvoice._agent.retrieval import KnowledgeBase
 
 
@@ -19,7 +19,7 @@ class Levers:
     cached_prefix: bool = True
     short_first_chunk: bool = True
     speculate: bool = True
-    reflex: bool = True
+    canned_replies: bool = True
     text_cache: bool = False
     audio_cache: bool = False
     filler_after_ms: float | None = None  # from the endpoint
@@ -28,19 +28,19 @@ class Levers:
 
 
 @dataclass(frozen=True)
-class Kit:
-    """What lasts from one call to the next."""
+class AgentResources:
+    """The models and caches, which all calls share."""
 
     one_pass_asr: Recogniser
     two_pass_asr: Recogniser
     normalise: Normaliser
     knowledge: KnowledgeBase
     llm: LanguageModel
-    voices: tuple[Synthesiser, ...]  # the first, and then its fallbacks, all of one rate
+    voices: tuple[Synthesiser, ...]  # the main voice, then its fallbacks; all at one sample rate
     filler: Filler
     store: str = "bicycle-shop"
     language: str = "en"
     policy_version: str = "1"
     voice_version: str = "1"
-    texts: Cache[TextKey, str] = field(default_factory=text_cache)
-    sounds: Cache[AudioKey, Audio] = field(default_factory=audio_cache)
+    text_cache: Cache[TextKey, str] = field(default_factory=new_text_cache)
+    audio_cache: Cache[AudioKey, Audio] = field(default_factory=new_audio_cache)

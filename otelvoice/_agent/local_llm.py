@@ -16,13 +16,13 @@ from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 from otelvoice._agent.downloads import cache_folder, fetch
-from otelvoice._agent.parts import Messages
+from otelvoice._agent.interfaces import Messages
 from otelvoice._support.errors import UserError
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 _REPLY, _END = "<|im_start|>assistant\n", "<|im_end|>"
-_MOST_THREADS = 4  # a model this small gains nothing from more
+_MAX_THREADS = 4  # a model this small gains nothing from more
 
 
 class LocalModel:
@@ -33,7 +33,7 @@ class LocalModel:
         self._generator = ctranslate2.Generator(
             str(_converted_model()),
             compute_type="int8_float32",
-            intra_threads=min(_usable_cores(), _MOST_THREADS),
+            intra_threads=min(_usable_cores(), _MAX_THREADS),
         )
 
     def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
@@ -48,7 +48,7 @@ class LocalModel:
         wanted: SimpleQueue[bool] = SimpleQueue()
 
         def on_token(step: Any) -> bool:
-            """Generation rests in here, and so leaves the cores to the TTS. True ends it."""
+            """Blocks until the next token is wanted, which frees the CPU. True stops generation."""
             made.put(step.token_id)
             return not wanted.get()
 
@@ -102,16 +102,16 @@ def _converted_model() -> Path:
         return converted
     source = [fetch(MODEL, file) for file in _FILES][0].parent  # noqa: RUF015
     converted.parent.mkdir(parents=True, exist_ok=True)
-    print(f"otelvoice: converting {MODEL} to int8, once", file=sys.stderr)
+    print(f"otelvoice: converting {MODEL} to int8 (first run only)", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=converted.parent) as scratch:
-        draft = Path(scratch, "model")
-        # In a process of its own, so that its memory is not counted as the agent's.
+        output = Path(scratch, "model")
+        # Convert in a subprocess, so that this memory is not counted as the agent's.
         converter = [sys.executable, "-m", "ctranslate2.converters.transformers"]
-        options = ["--model", str(source), "--output_dir", str(draft), "--quantization", "int8"]
+        options = ["--model", str(source), "--output_dir", str(output), "--quantization", "int8"]
         result = subprocess.run(converter + options, capture_output=True, text=True, check=False)
         if result.returncode:
             reason = result.stderr.strip().rpartition("\n")[2]
             raise UserError(f"converting {MODEL} failed: {reason}")
         if not converted.exists():
-            draft.rename(converted)
+            output.rename(converted)
     return converted

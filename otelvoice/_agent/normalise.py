@@ -15,7 +15,7 @@ _ANY = "|".join([*_VALUES, *_SCALES])
 _NUMBER = re.compile(rf"\b(?:{_ANY})(?:(?:[ -]| and | point )(?:{_ANY}))*\b", re.IGNORECASE)
 _INTRODUCTION = re.compile(r"\b(my name is|mister|missus|doctor) (\w+)", re.IGNORECASE)
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+(?: [A-Z]\w+)*")
-_ALIKE = 0.88
+_MIN_SIMILARITY = 0.88
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,17 @@ class Normaliser:
             for size in (3, 2, 1):
                 heard = " ".join(words[:size]).lower()
                 same_size = [name for name in self._names if name.count(" ") == size - 1]
-                # One short word is too easily taken for another.
-                if close := get_close_matches(heard, same_size, 1, _ALIKE if size > 1 else 1):
+                # A single word must match exactly, since short words are easily confused.
+                if close := get_close_matches(
+                    heard, same_size, 1, _MIN_SIMILARITY if size > 1 else 1
+                ):
                     words[:size] = [self._names[close[0]]]
                     break
             yield words.pop(0)
 
 
 def in_digits(text: str) -> str:
-    """A lone "one" is left, as it is seldom a number: "which one"."""
+    """A lone "one" stays a word, since it is seldom a number, as in "which one"."""
     return _NUMBER.sub(lambda m: m[0] if m[0].lower() in ("one", *_SCALES) else _digits(m[0]), text)
 
 
@@ -63,4 +65,4 @@ def _digits(phrase: str) -> str:
             written += [] if part is None else [str(total + part)]
             written += {"and": [" and "], "point": ["."]}.get(word, [])
             total, part, room = 0, value, 10 if (value or 0) >= 20 else 0
-    return "".join(written)  # numbers said in a row are one: "four two seven", "twenty twenty six"
+    return "".join(written)  # numbers in a row are joined: "four two seven" is 427

@@ -1,3 +1,5 @@
+"""Opens ONNX models."""
+
 from pathlib import Path
 
 import onnxruntime
@@ -5,7 +7,7 @@ import onnxruntime
 
 def open_session(model: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    # Idle threads that spin would take the cores from the LLM.
+    # Turn off spinning, or idle threads take CPU time from the LLM.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])

@@ -7,10 +7,10 @@ from itertools import chain
 from typing import Literal
 
 from otelvoice import Stage, Turn
-from otelvoice._agent.parts import Audio, Knowledge, LanguageModel, Recogniser, Synthesiser
+from otelvoice._agent.interfaces import Audio, Knowledge, LanguageModel, Recogniser, Synthesiser
 from otelvoice._agent.text import (
     MAX_TOKENS,
-    NOTES,
+    PARAGRAPHS_RETRIEVED,
     prompt,
     speakable_chunks,
     strip_fillers,
@@ -45,7 +45,7 @@ class Agent:
         turn.transcript(transcript)
         with turn.stage("retrieve"):
             question = strip_fillers(transcript)
-            notes = self.knowledge.search(question, NOTES)
+            notes = self.knowledge.search(question, PARAGRAPHS_RETRIEVED)
         messages = prompt(question, notes)
         with turn.stream(
             "llm", lambda: self.llm.stream(messages, MAX_TOKENS), model=self.llm.name
@@ -59,7 +59,7 @@ class Agent:
     def warm_up(self) -> None:
         """The first use of each model is slower than the rest."""
         question = "do you sell helmets"
-        messages = prompt(question, self.knowledge.search(question, NOTES))
+        messages = prompt(question, self.knowledge.search(question, PARAGRAPHS_RETRIEVED))
         self.tts.synthesise("".join(self.llm.stream(messages, MAX_TOKENS)))
 
     def _speak(self, turn: Turn, chunks: Iterator[str]) -> list[Audio]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from otelvoice._agent.parts import Audio
+from otelvoice._agent.interfaces import Audio
 
 FRAME_S = 0.02
 _AUDIBLE_GAP_S = 0.005
 
-Speaker = Callable[[Audio, float], None]  # a frame, and the time at which it sounds
+Speaker = Callable[[Audio, float], None]  # takes a frame, and the time at which it plays
 
 _ids = count(1)
 
@@ -22,7 +22,7 @@ _ids = count(1)
 class Utterance:
     on_start: Callable[[], None]
     id: int = field(default_factory=lambda: next(_ids))
-    gaps_ms: list[float] = field(default_factory=list)  # the buffer ran dry in the middle
+    gaps_ms: list[float] = field(default_factory=list)  # silences where the buffer was empty
     plays_until: float | None = None
 
 
@@ -44,7 +44,7 @@ class PlaybackBuffer:
         self._capacity = max(round(size_ms / 1000 / FRAME_S), 1)
         self._frames: deque[_Frame] = deque()
         self._changed = threading.Condition()
-        self._oldest_wanted = 0  # an utterance's id
+        self._oldest_wanted = 0  # utterances with a lower id were interrupted
         self._free_at = 0.0
         self._is_closed = False
 
@@ -75,7 +75,7 @@ class PlaybackBuffer:
             self._changed.notify_all()
 
     def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
-        """Play at the pace of sound, until the buffer is closed and empty."""
+        """Play in real time, until the buffer is closed and empty."""
         while self.play_frame():
             sleep(max(self._free_at - self._clock(), 0))
 
@@ -89,7 +89,7 @@ class PlaybackBuffer:
         if utterance.plays_until is None:
             at = max(self._free_at, self._clock())
             utterance.on_start()
-        else:  # a sound card keeps its own time, and needs only that the frame had come
+        else:  # like a sound card, play on time if the frame had arrived, even if we woke late
             at = max(self._free_at, came_at)
             if at - self._free_at > _AUDIBLE_GAP_S:
                 utterance.gaps_ms.append(1000 * (at - self._free_at))

@@ -1,3 +1,5 @@
+"""Finds the paragraphs that are nearest in meaning to a question."""
+
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,8 +10,8 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from otelvoice._agent.downloads import fetch
+from otelvoice._agent.interfaces import Embedder
 from otelvoice._agent.onnx import open_session
-from otelvoice._agent.parts import Embedder
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _SENTENCE_END = re.compile(r"(?<=[a-z0-9]{3}[.!?])\s+(?=[A-Z])")
@@ -36,7 +38,7 @@ class MiniLMEmbedder:
 @dataclass(frozen=True)
 class Passage:
     fact: str  # the sentence that is nearest to the question
-    text: str  # with its neighbours
+    text: str  # that sentence and its neighbours
 
 
 class KnowledgeBase:

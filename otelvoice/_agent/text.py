@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from otelvoice._agent.parts import Messages
+from otelvoice._agent.interfaces import Messages
 
-NOTES = 3
+PARAGRAPHS_RETRIEVED = 3
 MAX_TOKENS = 60
 
 _HESITATIONS = re.compile(r"\b(u[hm]+|erm?|ah+|hm+)\b[,.]?\s*", re.IGNORECASE)
 _OPENERS = re.compile(r"^((so|well|oh|okay|ok)\b[,.]?\s*)+", re.IGNORECASE)
 _WORD = re.compile(r"\S+")
 _WORDS_BEFORE_COMMA = 5
-_MOST_WORDS = 12
+_MAX_WORDS = 12
 _EXAMPLES = (
     ("is they a lift", "The lift is by the main door. It goes to all three floors."),
     ("i have a dog can i bring it", "Pets are welcome on the terrace. We have water, but no food."),
@@ -38,7 +38,7 @@ def prompt(question: str, notes: list[str]) -> Messages:
 
 
 def short_prompt(question: str, passage: str) -> Messages:
-    """All but the last message is the same in every turn, and costs nothing once it is cached."""
+    """Only the last message changes between turns, so the LLM can cache the others."""
 
     def request(question: str, passage: str) -> dict[str, str]:
         asked = f"Text: {passage}\nQuestion: {question}\nCopy the text."
@@ -74,7 +74,7 @@ def _first_cut(text: str) -> int | None:
         if (
             ending in (".", "!", "?")
             or (ending == "," and count > _WORDS_BEFORE_COMMA)
-            or (count >= _MOST_WORDS and is_whole)
+            or (count >= _MAX_WORDS and is_whole)
         ):
             return word.end()
     return None

@@ -1,11 +1,13 @@
+"""Speech synthesis with Piper."""
+
 import json
 
 import numpy as np
 from piper import PiperConfig, PiperVoice, SynthesisConfig
 
 from otelvoice._agent.downloads import fetch
+from otelvoice._agent.interfaces import Audio
 from otelvoice._agent.onnx import open_session
-from otelvoice._agent.parts import Audio
 
 _VOICES = "rhasspy/piper-voices"
 _QUIETEST_SOUND = 0.02  # of the peak

@@ -1,24 +1,26 @@
-"""A short gap of silence ends the turn, unless the words so far cannot be all of it."""
+"""A short gap of silence ends the turn, unless the sentence sounds unfinished."""
 
-from otelvoice._agent.parts import RATE, Audio
-from otelvoice._agent.reflex import reflex_reply
+from otelvoice._agent.canned_replies import canned_reply
+from otelvoice._agent.interfaces import RATE, Audio
 from otelvoice._agent.text import strip_fillers
 from otelvoice.audio import Endpointer
 
-_PAUSE_MS = 96  # by then the ASR has had the last word
-_PATIENCE_MS = 600  # more, after "Okay," or "my"
-_NEEDS_MORE = frozenset(("a", "an", "the", "my", "your", "and", "but", "or", "if", "because"))
+_PAUSE_MS = 96  # of silence, after which the ASR has received the last word
+_EXTRA_GAP_MS = 600  # added to the gap after an unfinished phrase, such as "where is my"
+_UNFINISHED_ENDINGS = frozenset(
+    ("a", "an", "the", "my", "your", "and", "but", "or", "if", "because")
+)
 
 
 def sounds_unfinished(transcript: str) -> bool:
     words = strip_fillers(transcript).split()
-    return words[-1] in _NEEDS_MORE if len(words) > 1 else not reflex_reply(transcript)
+    return words[-1] in _UNFINISHED_ENDINGS if len(words) > 1 else not canned_reply(transcript)
 
 
 class TurnTaking:
     def __init__(self, gap_ms: float) -> None:
         self._endpointer = Endpointer(RATE, gap_ms=gap_ms)
-        self._overtime_ms: float | None = None  # since the gap ran out
+        self._overtime_ms: float | None = None  # silence beyond the gap
 
     @property
     def is_speaking(self) -> bool:
@@ -41,4 +43,4 @@ class TurnTaking:
     def is_over(self, transcript: str) -> bool:
         if self._overtime_ms is None:
             return False
-        return self._overtime_ms >= _PATIENCE_MS or not sounds_unfinished(transcript)
+        return self._overtime_ms >= _EXTRA_GAP_MS or not sounds_unfinished(transcript)

@@ -1,35 +1,33 @@
-"""Any server with OpenAI's chat or speech API."""
+"""A client for any server with OpenAI's chat or speech API."""
 
 import json
 import os
 import time
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-import requests
-import urllib3
+import httpx2
 
-from otelvoice._clients import sse
 from otelvoice._support.errors import UserError
 
 CONNECT_TIMEOUT_S = 5.0
 READ_TIMEOUT_S = 60.0
-ANSWER_TIMEOUT_S = 120.0  # keep-alives would put off the read timeout for ever
+ANSWER_TIMEOUT_S = 120.0  # for a whole reply, since keep-alives restart the read timeout
 
 
 class RemoteModel:
     def __init__(self, url: str, model: str | None = None, timeout_s: float | None = None) -> None:
-        self._read_timeout_s = timeout_s or READ_TIMEOUT_S
+        self._timeout = httpx2.Timeout(timeout_s or READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S)
         self._answer_timeout_s = timeout_s or ANSWER_TIMEOUT_S
         self._base = _api_base(url)
-        self._shown = self._base.rpartition("@")[2]  # without a password
+        self._tls = httpx2.create_ssl_context()  # slow to make, so all requests share one
         key = os.environ.get("OTELVOICE_LLM_API_KEY")
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._options: dict[str, Any] = {}
-        with self._clear_errors(), self._request("GET", "models") as response:
-            # It would remember a prompt from one mode to the next, and so favour the second.
+        with self._request("GET", "models") as response:
+            # Turn off llama.cpp's prompt cache, so that modes compare fairly.
             if "llama.cpp" in response.headers.get("Server", ""):
                 self._options["cache_prompt"] = False
             self.name = model or _first_model(response)
@@ -49,47 +47,49 @@ class RemoteModel:
             "stream": True,
             **({} if fixed else self._options),
         }
-        with self._clear_errors(), closing(self._post("chat/completions", body)) as chunks:
-            yield from _answer(sse.events(chunks))
+        with self._request("POST", "chat/completions", body) as response:
+            # A new response around the body applies our deadline, and accepts any content type.
+            headers = {"Content-Type": "text/event-stream; charset=utf-8-sig"}
+            chunks, request = self._body_of(response), response.request
+            events = httpx2.Response(200, headers=headers, content=chunks, request=request)
+            yield from _answer(httpx2.EventSource(events))
 
     def speak(self, text: str, voice: str) -> Iterator[bytes]:
         body = {"model": self.name, "input": text, "voice": voice, "response_format": "pcm"}
-        with self._clear_errors():
-            yield from self._post("audio/speech", body)
+        with self._request("POST", "audio/speech", body) as response:
+            yield from self._body_of(response)
 
-    def _post(self, path: str, body: object) -> Generator[bytes, None, None]:
-        with self._request("POST", path, body) as response:
-            if not response.ok:
-                said = response.raw.read(200, decode_content=True).decode(errors="replace")
-                raise ValueError(f"it answered {response.status_code}: {said}")
-            # `iter_content` would wait for a full buffer, and so delay the first token.
-            deadline = time.monotonic() + self._answer_timeout_s
-            while chunk := response.raw.read1(2**16, decode_content=True):
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                yield chunk
-
-    def _request(self, method: str, path: str, body: object = None) -> requests.Response:
-        # No session: llama-server closes a kept-alive connection after a streamed reply.
-        return requests.request(
-            method,
-            f"{self._base}/{path}",
-            json=body,
-            headers=self._headers,
-            stream=True,
-            timeout=(CONNECT_TIMEOUT_S, self._read_timeout_s),
-        )
+    def _body_of(self, response: httpx2.Response) -> Iterator[bytes]:
+        if not response.is_success:
+            said = next(response.iter_bytes(200), b"").decode(errors="replace")
+            raise ValueError(f"it answered {response.status_code}: {said}")
+        deadline = time.monotonic() + self._answer_timeout_s
+        for chunk in response.iter_bytes():
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            yield chunk
 
     @contextmanager
-    def _clear_errors(self) -> Iterator[None]:
+    def _request(self, method: str, path: str, body: object = None) -> Iterator[httpx2.Response]:
+        """Each has a new connection, since llama-server closes one after a streamed reply."""
+        server = f"the server at {self._base.rpartition('@')[2]}"  # without a password
         try:
-            yield
-        except (requests.Timeout, urllib3.exceptions.TimeoutError, TimeoutError) as error:
-            raise UserError(f"the server at {self._shown} timed out") from error
-        except requests.ConnectionError as error:
-            raise UserError(f"cannot connect to the server at {self._shown}") from error
-        except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-            raise UserError(f"the server at {self._shown} failed: {error}") from error
+            with httpx2.stream(
+                method,
+                f"{self._base}/{path}",
+                json=body,
+                headers=self._headers,
+                timeout=self._timeout,
+                verify=self._tls,
+                follow_redirects=True,
+            ) as response:
+                yield response
+        except (httpx2.TimeoutException, TimeoutError) as error:
+            raise UserError(f"{server} timed out") from error
+        except httpx2.ConnectError as error:
+            raise UserError(f"cannot connect to {server}") from error
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            raise UserError(f"{server} failed: {error}") from error
 
 
 def _api_base(url: str) -> str:
@@ -104,17 +104,18 @@ def _api_base(url: str) -> str:
     return base if parts.path.strip("/") else f"{base}/v1"
 
 
-def _first_model(response: requests.Response) -> str:
+def _first_model(response: httpx2.Response) -> str:
     try:
-        return str(response.json()["data"][0]["id"])
+        return str(json.loads(response.read())["data"][0]["id"])
     except (ValueError, LookupError, TypeError):
-        return "default"  # a server with one model takes any name; another will say so
+        return "default"  # a server with only one model accepts any name
 
 
-def _answer(events: Iterator[tuple[str, str]]) -> Iterator[str]:
+def _answer(events: Iterable[httpx2.ServerSentEvent]) -> Iterator[str]:
     """Role-only, keep-alive, reasoning and usage chunks are not tokens of the answer."""
     finished = False
-    for kind, data in events:
+    for event in events:
+        kind, data = event.event, event.data
         if data.strip() == "[DONE]":
             return
         if kind not in ("message", "error") or not data.strip():

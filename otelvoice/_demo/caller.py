@@ -13,8 +13,8 @@ import soxr
 
 import otelvoice
 from otelvoice._agent.eager import Exchange
-from otelvoice._agent.levers import Kit, Levers
-from otelvoice._agent.parts import RATE, Audio
+from otelvoice._agent.interfaces import RATE, Audio
+from otelvoice._agent.levers import AgentResources, Levers
 from otelvoice._demo.queries import Query, read_audio
 
 _FRAME = RATE // 50
@@ -23,7 +23,7 @@ _LONGEST_WAIT_S = 5  # for an endpoint, after the speech
 
 
 @dataclass(frozen=True)
-class Manner:
+class CallerOptions:
     # When the caller hangs up: once the reply has played, has all been made, or has begun.
     stays_until: Literal["played", "made", "begun"] = "played"
     interruption: Audio | None = None
@@ -33,23 +33,23 @@ class Manner:
 class Caller:
     """It knows where its speech truly ends, which the agent does not."""
 
-    def __init__(self, query: Query, manner: Manner) -> None:
-        self._query, self._manner = query, manner
+    def __init__(self, query: Query, options: CallerOptions) -> None:
+        self._query, self._options = query, options
         self._voice = read_audio(query.wav)
         self._heard: list[tuple[Audio, float]] = []
         self._began = 0.0
         self._has_interrupted = False
 
-    def call(self, kit: Kit, levers: Levers, **labels: object) -> dict[str, Any]:
-        with otelvoice.turn(self._query.name, language=kit.language, **labels) as turn:
-            agent = Exchange(turn, kit, levers, lambda *played: self._heard.append(played))
+    def call(self, resources: AgentResources, levers: Levers, **labels: object) -> dict[str, Any]:
+        with otelvoice.turn(self._query.name, language=resources.language, **labels) as turn:
+            agent = Exchange(turn, resources, levers, lambda *played: self._heard.append(played))
             with ThreadPoolExecutor(1) as speaking:
                 try:
                     said = self._talk(turn, agent, speaking)
                 finally:
                     agent.stop()
-        if self._manner.recording:
-            self._save(self._manner.recording, said, kit.voices[0].rate)
+        if self._options.recording:
+            self._save(self._options.recording, said, resources.voices[0].rate)
         return turn.record()
 
     def _talk(self, turn: otelvoice.Turn, agent: Exchange, speaking: ThreadPoolExecutor) -> int:
@@ -66,7 +66,7 @@ class Caller:
                 turn.set(cut_off=end < speech_end)
                 if end < speech_end:
                     turn.mark("gave_up")
-                agent.take_the_floor()
+                agent.start_answer()
                 reply = speaking.submit(agent.speak)
             if reply is None and end > speech_end + _LONGEST_WAIT_S * RATE:
                 turn.mark("speech_end", ago_ms=_LONGEST_WAIT_S * 1000)  # it never noticed
@@ -79,14 +79,16 @@ class Caller:
         return end
 
     def _react(self, turn: otelvoice.Turn, agent: Exchange, position: int) -> None:
-        manner = self._manner
-        if manner.stays_until == "begun" or (manner.stays_until == "made" and agent.has_made_all()):
+        options = self._options
+        if options.stays_until == "begun" or (
+            options.stays_until == "made" and agent.is_fully_synthesised()
+        ):
             agent.stop()
-        if manner.interruption is not None and not self._has_interrupted:
+        if options.interruption is not None and not self._has_interrupted:
             self._has_interrupted = True
             start = position + round(_INTERRUPTS_AFTER_S * RATE)
             before = self._voice[:start]
-            self._voice = np.append(np.pad(before, (0, start - len(before))), manner.interruption)
+            self._voice = np.append(np.pad(before, (0, start - len(before))), options.interruption)
             turn.mark("barge_in", ago_ms=1000 * (time.perf_counter() - self._began - start / RATE))
 
     def _save(self, path: Path, samples: int, agent_rate: int) -> None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from otelvoice._agent.asr import SphinxRecogniser
 from otelvoice._agent.filler import Filler
-from otelvoice._agent.levers import Kit
+from otelvoice._agent.interfaces import LanguageModel
+from otelvoice._agent.levers import AgentResources
 from otelvoice._agent.normalise import Normaliser
-from otelvoice._agent.parts import LanguageModel
 from otelvoice._agent.pipeline import Agent
 from otelvoice._agent.retrieval import KnowledgeBase, MiniLMEmbedder, shop_paragraphs
 from otelvoice._agent.text import short_prompt
@@ -33,7 +33,7 @@ class Cast:
         self._knowledge = KnowledgeBase(MiniLMEmbedder(), paragraphs)
         self.agent = Agent(SphinxRecogniser(), self._knowledge, llm, PiperSynthesiser(_AGENT_VOICE))
 
-    def eager_kit(self) -> Kit:
+    def eager_resources(self) -> AgentResources:
         agent, asr = self.agent, SphinxRecogniser(one_pass=True)
         voices = (agent.tts, PiperSynthesiser(CALLER_VOICE))
         normalise = Normaliser(self._knowledge.paragraphs)
@@ -43,4 +43,6 @@ class Cast:
         messages = short_prompt(question, self._knowledge.best_passage(question).text)
         list(agent.llm.stream_on_demand(messages, 4, len(messages) - 1))
         voices[1].synthesise(question)
-        return Kit(asr, agent.asr, normalise, self._knowledge, agent.llm, voices, Filler(agent.tts))
+        return AgentResources(
+            asr, agent.asr, normalise, self._knowledge, agent.llm, voices, Filler(agent.tts)
+        )

@@ -11,7 +11,7 @@ from otelvoice.analysis._turns.table import TurnTable
 from otelvoice.analysis._views.layout import Cell
 from otelvoice.analysis._views.terminal import Style
 
-_MOST_OF_SERIAL, _P95_MS, _MOST_WITH_GAPS = 0.4, 1_000, 0.1
+_MAX_OF_SERIAL, _P95_MS, _MAX_WITH_GAPS = 0.4, 1_000, 0.1
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ def eager_results(records: Sequence[Record], queries: Sequence[Query]) -> EagerR
     in_serial = {record.id for record in by_mode["serial"]}
     facts, _ = facts_held([record for record in turns if record.id in in_serial], queries)
     conditions = {
-        f"p50 is over {_MOST_OF_SERIAL} of serial's": share is None or share > _MOST_OF_SERIAL,
+        f"p50 is over {_MAX_OF_SERIAL} of serial's": share is None or share > _MAX_OF_SERIAL,
         f"p95 is not under {_P95_MS:,} ms": (eager.e2e_p95_ms or _P95_MS) >= _P95_MS,
         "a caller was cut off, or got no answer": any(r.status != "answered" for r in turns),
-        "too many replies have gaps": with_gaps > _MOST_WITH_GAPS * len(turns),
+        "too many replies have gaps": with_gaps > _MAX_WITH_GAPS * len(turns),
         "fewer answers hold their fact than serial's": facts < serial.facts_held[0],
     }
     heard = TurnTable.of(turns).sample("heard_ms")

@@ -9,9 +9,9 @@ import numpy as np
 import soundfile
 
 import otelvoice
-from otelvoice._agent.parts import RATE, Audio
+from otelvoice._agent.interfaces import RATE, Audio
 from otelvoice._agent.pipeline import Agent, Mode
-from otelvoice._demo.quality import plain
+from otelvoice._demo.quality import comparable
 from otelvoice._demo.queries import Query, read_audio
 from otelvoice.analysis._recordings.endpoints import find_endpoint
 from otelvoice.analysis._recordings.files import AudioFile
@@ -69,7 +69,9 @@ class Harness:
             play(audio, self._agent.hear, at_end=decide)
             reply = self._agent.answer(turn, mode)
         if query.answer_key:
-            self.retrieved_right[query.name] = plain(query.answer_key) in plain(reply.notes[0])
+            self.retrieved_right[query.name] = comparable(query.answer_key) in comparable(
+                reply.notes[0]
+            )
         self._save(f"{query.name}-{mode}.wav", reply.audio)
         return turn.record()
 

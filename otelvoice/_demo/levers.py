@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import otelvoice
-from otelvoice._agent.caches import audio_cache, text_cache
-from otelvoice._agent.reflex import reflex_reply
+from otelvoice._agent.caches import new_audio_cache, new_text_cache
+from otelvoice._agent.canned_replies import canned_reply
 from otelvoice._agent.text import strip_fillers
 from otelvoice._demo.caller import Caller
 from otelvoice._demo.cast import Cast
-from otelvoice._demo.listening_test import character_error_rates
 from otelvoice._demo.quality import word_error_rate
 from otelvoice._demo.queries import Query, read_audio
 from otelvoice._demo.run import Say, exported_turns
-from otelvoice._demo.trials import Trial, barge_in_trials, latency_trials, reflex_trials
+from otelvoice._demo.trials import Trial, barge_in_trials, canned_reply_trials, latency_trials
+from otelvoice._demo.tts_quality import character_error_rates
 from otelvoice._model.record import Record
 from otelvoice._support.numbers import milliseconds, signed
 from otelvoice.analysis._results.compare import Change, change_in, compare
@@ -51,29 +51,33 @@ class LeverResults:
 
 def run_levers(out: Path, cast: Cast, say: Say) -> LeverResults:
     error_rates = character_error_rates(cast.agent.tts)
-    kit, asked = cast.eager_kit(), cast.asked[:_QUERIES]
+    resources, asked = cast.eager_resources(), cast.asked[:_QUERIES]
     cast.agent.warm_up()
-    thanks = [query for query in cast.queries if reflex_reply(strip_fillers(query.text))][:1]
+    thanks = [query for query in cast.queries if canned_reply(strip_fillers(query.text))][:1]
     interruption = read_audio(asked[0].wav)[asked[0].speech_start :]
     rounds = [
         (latency_trials(), asked),
         (
-            reflex_trials(),
+            canned_reply_trials(),
             [replace(q, name=f"{q.name}-{n}") for q in thanks for n in range(_THANKS)],
         ),
         (barge_in_trials(interruption), asked[:_BARGE_INS]),
     ]
     plan = [step for blocks, queries in rounds for step in _interleaved(blocks, queries)]
     otelvoice.configure(out, service="bicycle-shop", transcripts=True)
-    span_ids, kits = [], {}
+    span_ids, by_query = [], {}
     try:
         for number, (query, trial) in enumerate(plan, 1):
             if (
-                query.name not in kits
+                query.name not in by_query
             ):  # two queries may have one answer, and the caches start empty
-                kits[query.name] = replace(kit, texts=text_cache(), sounds=audio_cache())
-            caller = Caller(query, trial.manner)
-            record = caller.call(trial.kit(kits[query.name]), trial.levers, lever=trial.name)
+                by_query[query.name] = replace(
+                    resources, text_cache=new_text_cache(), audio_cache=new_audio_cache()
+                )
+            caller = Caller(query, trial.options)
+            record = caller.call(
+                trial.resources(by_query[query.name]), trial.levers, lever=trial.name
+            )
             span_ids.append(record["span_id"])
             took = milliseconds(record[trial.metric])
             say(f"[{number:3}/{len(plan)}] {query.name} {took:>5} ms  {trial.name}")

@@ -1,6 +1,5 @@
 """Memory as Linux reports it, in MiB. Elsewhere it is unknown."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,8 +7,9 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 _NO_LIMIT = 2**60  # cgroup v1 says "unlimited" with a number near 2**63
-_LISTENING = "0A"
 
 
 def measure_memory(llm_url: str | None) -> dict[str, float | None]:
@@ -37,7 +37,7 @@ def _status_mb(pid: str, field: str) -> float | None:
 
 
 def _cgroup_limits_mb() -> Iterator[float]:
-    """Those of this process's group and of each group above it."""
+    """The memory limits of this process's cgroup and of each one above it."""
     for line in _read(Path("/proc/self/cgroup")).splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
@@ -56,17 +56,10 @@ def _local_listener(url: str) -> str | None:
     if not _is_local(parts.hostname or ""):
         return None
     port = parts.port or (443 if parts.scheme == "https" else 80)
-    tables = (_read(Path("/proc/net", table)).splitlines()[1:] for table in ("tcp", "tcp6"))
-    rows = [line.split() for table in tables for line in table]
-    sockets = {
-        f"socket:[{row[9]}]"
-        for row in rows
-        if row[1].endswith(f":{port:04X}") and row[3] == _LISTENING
-    }
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):  # it has ended, or is another user's
-            if any(os.readlink(file) in sockets for file in (process / "fd").iterdir()):
-                return process.name
+    with suppress(psutil.AccessDenied):  # as on macOS
+        for each in psutil.net_connections("tcp"):
+            if each.status == psutil.CONN_LISTEN and each.laddr.port == port and each.pid:
+                return str(each.pid)
     return None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from otelvoice._agent.parts import RATE
+from otelvoice._agent.interfaces import RATE
 from otelvoice._demo.queries import TAIL_S, Query
 from otelvoice._support.errors import UserError
 from otelvoice._support.text import decode_text
@@ -16,7 +16,7 @@ from otelvoice.analysis._recordings.recording import Channel, listen
 from otelvoice.analysis._recordings.references import References
 from otelvoice.audio._segments import find_segments
 
-_LONGEST_QUERY_S, _MOST_PARAGRAPHS, _LONGEST_PARAGRAPH = 60, 5_000, 300  # the last in words
+_LONGEST_QUERY_S, _MAX_PARAGRAPHS, _LONGEST_PARAGRAPH = 60, 5_000, 300  # the last in words
 
 
 def own_queries(folder: Path, copies: Path) -> list[Query]:
@@ -58,9 +58,9 @@ def own_paragraphs(folder: Path) -> list[str]:
                     "divide it with blank lines"
                 )
             paragraphs += [" ".join(words)] * any(map(str.isalnum, block))
-    if not 0 < len(paragraphs) <= _MOST_PARAGRAPHS:
+    if not 0 < len(paragraphs) <= _MAX_PARAGRAPHS:
         raise UserError(
-            f"{folder} has {len(paragraphs):,} paragraphs: give 1 to {_MOST_PARAGRAPHS:,}"
+            f"{folder} has {len(paragraphs):,} paragraphs: give 1 to {_MAX_PARAGRAPHS:,}"
         )
     return paragraphs
 

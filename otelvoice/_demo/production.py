@@ -11,10 +11,10 @@ from html import unescape
 from itertools import cycle
 from pathlib import Path
 
-import requests
+import httpx2
 
 import otelvoice
-from otelvoice._agent.parts import Knowledge
+from otelvoice._agent.interfaces import Knowledge
 from otelvoice._demo.cast import Cast
 from otelvoice._demo.harness import Harness
 from otelvoice._demo.run import Say
@@ -24,7 +24,7 @@ from otelvoice._model.record import STAGES
 _DELAY_S = 2.0
 _HEADROOM = 1.5  # of the budget, over the slower of two trial turns
 _TURNS_A_CALL = 2
-_ALERT_PATIENCE_S = 30
+_ALERT_TIMEOUT_S = 30
 
 
 class _SlowedKnowledge:
@@ -77,14 +77,12 @@ def run_production(out: Path, cast: Cast, turns: int, stay: bool, say: Say) -> N
                 time.sleep(3_600)
 
 
-def _get(url: str) -> requests.Response:
-    with requests.Session() as session:
-        session.trust_env = False  # a proxy cannot reach this machine's loopback
-        return session.get(url, timeout=10)
+def _get(url: str) -> httpx2.Response:
+    return httpx2.get(url, timeout=10, trust_env=False)  # a proxy cannot reach our loopback
 
 
 def _alert(services: Services) -> str:
-    deadline = time.monotonic() + _ALERT_PATIENCE_S
+    deadline = time.monotonic() + _ALERT_TIMEOUT_S
     while time.monotonic() < deadline:
         for alert in _get(f"{services.prometheus}/api/v1/alerts").json()["data"]["alerts"]:
             about = alert["annotations"]

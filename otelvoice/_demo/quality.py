@@ -9,7 +9,7 @@ from otelvoice._demo.queries import Query
 from otelvoice._model.record import Record
 
 
-def plain(text: str) -> str:
+def comparable(text: str) -> str:
     """So that "$25" and "twenty-five dollars" are the same."""
     text = re.sub(r"\$([\d,.]*\d)", r"\1 dollars", text.lower().replace("%", " percent"))
     text = re.sub(r"(?<=\d),(?=\d{3})|(?<=\d)(st|nd|rd|th)\b|'", "", in_digits(text))
@@ -40,10 +40,12 @@ def word_error_rate(records: Sequence[Record], queries: Sequence[Query]) -> floa
 
 def facts_held(records: Sequence[Record], queries: Sequence[Query]) -> tuple[int, int]:
     """How many of the replies have their query's fact in them, of those that should."""
-    facts = {query.name: plain(query.fact) for query in queries if query.fact}
-    held = [f" {facts[r.id]} " in f" {plain(r.reply or '')} " for r in records if r.id in facts]
+    facts = {query.name: comparable(query.fact) for query in queries if query.fact}
+    held = [
+        f" {facts[r.id]} " in f" {comparable(r.reply or '')} " for r in records if r.id in facts
+    ]
     return sum(held), len(held)
 
 
 def _words(text: str) -> list[str]:
-    return plain(strip_fillers(text)).split()
+    return comparable(strip_fillers(text)).split()

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from otelvoice._agent.parts import RATE, Audio, Synthesiser
+from otelvoice._agent.interfaces import RATE, Audio, Synthesiser
 from otelvoice._agent.tts import trim_silence
 
 # What is said ("|" is a pause), words found only in the paragraph that answers it, and the fact.

@@ -7,7 +7,7 @@ from typing import Literal
 import otelvoice
 from otelvoice._agent.levers import Levers
 from otelvoice._agent.pipeline import Mode
-from otelvoice._demo.caller import Caller, Manner
+from otelvoice._demo.caller import Caller, CallerOptions
 from otelvoice._demo.cast import Cast
 from otelvoice._demo.eager_results import eager_results
 from otelvoice._demo.harness import Harness
@@ -30,7 +30,7 @@ def run_demo(
     """Write the demo's files to `out`, and return the summary."""
     say("warming up")
     harness = Harness(cast.agent, cast.queries, out / "replies")
-    kit = cast.eager_kit() if with_eager else None
+    resources = cast.eager_resources() if with_eager else None
 
     if (out / "spans.jsonl").exists():
         say(f"{out / 'spans.jsonl'} keeps an earlier run's spans too; the results are this run's")
@@ -39,9 +39,11 @@ def run_demo(
     try:
         for number, (query, mode) in enumerate(schedule, 1):
             if mode == "eager":
-                assert kit
-                caller = Caller(query, Manner(recording=out / "calls" / f"{query.name}-eager.wav"))
-                record = caller.call(kit, Levers(), mode=mode)
+                assert resources
+                caller = Caller(
+                    query, CallerOptions(recording=out / "calls" / f"{query.name}-eager.wav")
+                )
+                record = caller.call(resources, Levers(), mode=mode)
             elif (record := harness.run(query.wav, mode))["status"] != "answered":
                 raise UserError(f"the agent had no answer to {query.name}: the LLM wrote no words")
             span_ids.append(record["span_id"])

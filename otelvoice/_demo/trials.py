@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from otelvoice._agent.levers import Kit, Levers
-from otelvoice._agent.parts import Audio, Synthesiser
-from otelvoice._demo.caller import Manner
+from otelvoice._agent.interfaces import Audio, Synthesiser
+from otelvoice._agent.levers import AgentResources, Levers
+from otelvoice._demo.caller import CallerOptions
 
 BUFFERS_MS = (60, 200, 1_000)
 
@@ -15,8 +15,8 @@ class Trial:
     name: str
     against: str | None
     levers: Levers
-    kit: Callable[[Kit], Kit] = lambda kit: kit
-    manner: Manner = field(default_factory=lambda: Manner("begun"))
+    resources: Callable[[AgentResources], AgentResources] = lambda resources: resources
+    options: CallerOptions = field(default_factory=lambda: CallerOptions("begun"))
     metric: str = "heard_ms"
 
 
@@ -38,35 +38,39 @@ def latency_trials() -> list[list[Trial]]:
         "short first chunk": ("short_first_chunk", False),
         "start on partial text": ("speculate", False),
     }
-    ladder = [Trial("none", None, Levers(**dict(steps.values())))]  # type: ignore[arg-type]
+    cumulative = [Trial("none", None, Levers(**dict(steps.values())))]  # type: ignore[arg-type]
     for name, (lever, _) in steps.items():
-        switched_on = replace(ladder[-1].levers, **{lever: getattr(Levers(), lever)})
-        ladder.append(Trial(name, ladder[-1].name, switched_on))
+        switched_on = replace(cumulative[-1].levers, **{lever: getattr(Levers(), lever)})
+        cumulative.append(Trial(name, cumulative[-1].name, switched_on))
     # An early start hides the rest in the endpoint's silence, so they are tried without it.
-    base, plain = ladder[-2].name, ladder[-2].levers
+    base, plain = cumulative[-2].name, cumulative[-2].levers
     both = replace(plain, text_cache=True, audio_cache=True)
     caches = [
-        Trial("caches, empty", base, both, manner=Manner("made")),
+        Trial("caches, empty", base, both, options=CallerOptions("made")),
         Trial("text cache", base, replace(plain, text_cache=True)),
         Trial("both caches", base, both),
-        Trial("both, new policy", base, both, lambda kit: replace(kit, policy_version="2")),
-        Trial("both, new voice", base, both, lambda kit: replace(kit, voice_version="2")),
+        Trial(
+            "both, new policy", base, both, lambda resources: replace(resources, policy_version="2")
+        ),
+        Trial(
+            "both, new voice", base, both, lambda resources: replace(resources, voice_version="2")
+        ),
     ]
-    late = replace(ladder[0].levers, filler_after_ms=300)
+    late = replace(cumulative[0].levers, filler_after_ms=300)
 
-    def with_a_broken_voice(kit: Kit) -> Kit:
-        return replace(kit, voices=(_BrokenVoice(kit.voices[0]), *kit.voices[1:]))
+    def with_a_broken_voice(resources: AgentResources) -> AgentResources:
+        return replace(resources, voices=(_BrokenVoice(resources.voices[0]), *resources.voices[1:]))
 
     others = [
         Trial("filler, to the first sound", "none", late, metric="perceived_ms"),
         Trial("fallback to a second voice", base, plain, with_a_broken_voice),
     ]
-    return [*([trial] for trial in ladder), caches, *([trial] for trial in others)]
+    return [*([trial] for trial in cumulative), caches, *([trial] for trial in others)]
 
 
-def reflex_trials() -> list[list[Trial]]:
+def canned_reply_trials() -> list[list[Trial]]:
     plain = Levers(speculate=False)
-    without = Trial('"thank you", by the LLM', None, replace(plain, reflex=False))
+    without = Trial('"thank you", by the LLM', None, replace(plain, canned_replies=False))
     return [[without], [Trial('"thank you", by a rule', without.name, plain)]]
 
 
@@ -77,7 +81,7 @@ def barge_in_trials(interruption: Audio) -> list[list[Trial]]:
                 f"buffer of {size:,} ms, {'emptied' if empty else 'played out'}",
                 None,
                 Levers(buffer_ms=size, empty_on_barge_in=empty),
-                manner=Manner(interruption=interruption),
+                options=CallerOptions(interruption=interruption),
                 metric="barge_in_ms",
             )
         ]

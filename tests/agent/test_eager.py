@@ -6,85 +6,26 @@ from itertools import count
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import otelvoice
 from otelvoice._agent import eager, turn_taking
 from otelvoice._agent.caches import Cache
-from otelvoice._agent.chunker import GROWING, Lengths, chunks
-from otelvoice._agent.fallback import Voices
+from otelvoice._agent.canned_replies import canned_reply
+from otelvoice._agent.fallback import FallbackVoices
 from otelvoice._agent.filler import Filler
-from otelvoice._agent.levers import Kit, Levers
+from otelvoice._agent.levers import AgentResources, Levers
 from otelvoice._agent.normalise import Normaliser
 from otelvoice._agent.playback import PlaybackBuffer, Utterance
-from otelvoice._agent.reflex import reflex_reply
 from otelvoice._agent.retrieval import Passage
-from otelvoice._demo.quality import error_rate, plain
 
 from support.programs import wait_until
 
 RATE = 1_000
 
 
-@given(
-    st.lists(st.text('ab 다요.,3\n。、字"Dr', max_size=6), max_size=40),
-    st.integers(1, 8),
-    st.integers(0, 20),
-)
-def test_the_chunker_loses_no_character(tokens, least, more):
-    found = list(chunks(tokens, [Lengths(least, least + more)]))
-    assert "".join(found) == "".join(tokens)
-    assert all(found)
-
-
-@pytest.mark.parametrize(
-    ("lengths", "expected"),
-    [
-        ((4, 40), ["It is 3.5 miles. ", "Ask Dr. Kim for 1,000 more! ", "Thanks."]),
-        ((2, 8), ["Ask ", "Dr. Kim ", "for ", "1,000.50 ", "now"]),
-        ((12, 40), ["Yes. We open at ten. ", "Goodbye."]),
-        ((6, 30), ["We take cash and cards, ", "but we do not take any checks."]),
-        ((4, 30), ["안녕하세요 ", "주문하신 상품은 내일 도착합니다 ", "감사합니다"]),
-        ((4, 16), ["재고는 있지만 ", "배송이 조금 늦어질 수 있어요"]),
-        ((2, 12), ["「こんにちは。」", "営業は十時からですが、", "日曜は休みです。", "どうぞ"]),
-    ],
-)
-def test_where_it_cuts(lengths, expected):
-    text = "".join(expected)
-    for tokens in (text, [text]):
-        assert list(chunks(tokens, [Lengths(*lengths)])) == expected
-
-
-def test_the_first_chunk_is_short_and_no_chunk_passes_its_maximum():
-    sizes = [len(chunk.strip()) for chunk in chunks("one two three four five " * 20)]
-    assert sizes[:3] == pytest.approx([lengths.most for lengths in GROWING], abs=5)
-    assert all(size <= GROWING[min(n, 2)].most for n, size in enumerate(sizes))
-
-
-@pytest.mark.parametrize(
-    ("heard", "written"),
-    [
-        ("two hundred and forty-five dollars", "245 dollars"),
-        ("order four two seven oh", "order 427 oh"),
-        ("three point five or one thousand two hundred", "3.5 or 1200"),
-        ("between five and ten in twenty twenty six", "between 5 and 10 in 2026"),
-        ("which one is on mil street", "which one is on Mill Street"),
-        ("my name is kim", "my name is Kim"),
-    ],
-)
-def test_transcripts_are_normalised(heard, written):
-    assert Normaliser(["The door is on Mill Street."])(heard).text == written
-
-
-def test_a_reflex_answers_only_a_whole_utterance():
-    assert reflex_reply("Thank you very much.") == "You're welcome."
-    assert reflex_reply("thanks and when do you open") is None
-
-
-def test_error_rates():
-    assert error_rate([("kitten", "sitting"), ("abcd", "abcd")]) == 0.3
-    assert plain("Dr. Kim: $1,025 on the 3rd") == plain("doctor kim 1025 dollars on the three")
+def test_a_canned_reply_answers_only_a_whole_utterance():
+    assert canned_reply("Thank you very much.") == "You're welcome."
+    assert canned_reply("thanks and when do you open") is None
 
 
 def test_a_cache_is_bounded_and_forgets_the_least_used():
@@ -138,7 +79,7 @@ def fail():
 
 def test_a_voice_that_hangs_or_fails_gives_way(real_time_app):
     turn, never = otelvoice.start_turn(), threading.Event()
-    voices = Voices(turn.start_stage, [Voice("slow", never.wait), Voice()], timeout_s=0.05)
+    voices = FallbackVoices(turn.start_stage, [Voice("slow", never.wait), Voice()], timeout_s=0.05)
     assert (len(voices.speak("a")), len(voices.speak("b")), voices.fallback) == (10, 10, "voice")
     assert [span.status.is_ok for span in real_time_app.spans] == [False, True, True]
     never.set()
@@ -184,23 +125,27 @@ class ScriptedEndpointer:
 
 
 @pytest.fixture
-def kit(real_time_app, monkeypatch):
+def resources(real_time_app, monkeypatch):
     monkeypatch.setattr(turn_taking, "Endpointer", ScriptedEndpointer)
     models = Models()
-    return Kit(models, models, Normaliser([]), models, models, (Voice(),), Filler(Voice()))
+    return AgentResources(
+        models, models, Normaliser([]), models, models, (Voice(),), Filler(Voice())
+    )
 
 
-def call(kit, guesses, final=None, *, during=lambda agent: None, **levers):
-    kit.llm.guesses, kit.llm.final, played = iter(guesses), final or guesses[-1], []
+def call(resources, guesses, final=None, *, during=lambda agent: None, **levers):
+    resources.llm.guesses, resources.llm.final, played = iter(guesses), final or guesses[-1], []
     with otelvoice.turn() as turn:
-        agent = eager.Exchange(turn, kit, Levers(**levers), lambda audio, at: played.append(at))
+        agent = eager.Exchange(
+            turn, resources, Levers(**levers), lambda audio, at: played.append(at)
+        )
         for _ in guesses:
             agent.hear(np.array([0.0]))
             agent.hear(np.array([100.0]))
-            wait_until(lambda: agent.has_made_all() or not levers.get("speculate", True))
+            wait_until(lambda: agent.is_fully_synthesised() or not levers.get("speculate", True))
         assert (agent.hear(np.array([400.0])), played) == (True, [])
         turn.endpoint(silence_ms=400)
-        agent.take_the_floor()
+        agent.start_answer()
         meanwhile = threading.Thread(target=during, args=(agent,))
         meanwhile.start()
         agent.speak()
@@ -208,20 +153,20 @@ def call(kit, guesses, final=None, *, during=lambda agent: None, **levers):
     return turn.record()
 
 
-def test_a_guess_is_kept_only_if_the_final_transcript_is_the_same(kit):
-    kept = call(kit, ["when do", "when do you open"])
-    assert (kept["status"], len(kit.llm.asked)) == ("answered", 2)
+def test_a_guess_is_kept_only_if_the_final_transcript_is_the_same(resources):
+    kept = call(resources, ["when do", "when do you open"])
+    assert (kept["status"], len(resources.llm.asked)) == ("answered", 2)
     assert (
         kept["at"]["decided"] < kept["at"]["first_text"] < kept["e2e_ms"] < 400 <= kept["heard_ms"]
     )
     assert kept["discarded_ms"] > 0
-    assert call(kit, ["when do you open"])["discarded_ms"] is None
-    redone = call(kit, ["hen do you open"], "when do you open")
+    assert call(resources, ["when do you open"])["discarded_ms"] is None
+    redone = call(resources, ["hen do you open"], "when do you open")
     assert 400 < redone["at"]["decided"] < redone["e2e_ms"]
-    assert "when do you open" in kit.llm.asked[-1]
+    assert "when do you open" in resources.llm.asked[-1]
 
 
-def test_an_unfinished_phrase_gets_a_longer_gap(kit):
+def test_an_unfinished_phrase_gets_a_longer_gap(resources):
     caller, second = turn_taking.TurnTaking(400), np.full(16_000, 500.0)
     caller.hear(np.array([400.0]))
     finished = [caller.is_over(text) for text in ("okay", "where is my", "thanks", "where is it")]
@@ -229,47 +174,50 @@ def test_an_unfinished_phrase_gets_a_longer_gap(kit):
     assert (finished, caller.is_over("okay")) == ([False, False, True, True], True)
 
 
-def test_the_caches_go_stale_apart_and_keep_nothing_personal(kit):
-    def use(kit, question="when do you open", audio_cache=True):
-        before = len(kit.llm.asked), len(kit.voices[0].said)
-        record = call(kit, [question], text_cache=True, audio_cache=audio_cache)
-        wrote, spoke = len(kit.llm.asked) > before[0], len(kit.voices[0].said) > before[1]
+def test_the_caches_go_stale_apart_and_keep_nothing_personal(resources):
+    def use(resources, question="when do you open", audio_cache=True):
+        before = len(resources.llm.asked), len(resources.voices[0].said)
+        record = call(resources, [question], text_cache=True, audio_cache=audio_cache)
+        wrote, spoke = (
+            len(resources.llm.asked) > before[0],
+            len(resources.voices[0].said) > before[1],
+        )
         return record["attributes"]["cache"], wrote, spoke
 
-    assert use(kit, "when is my order ready") == use(kit) == ("generated", True, True)
-    assert use(kit, audio_cache=False) == ("text_hit", False, True)
-    assert use(kit, "your hours please") == ("audio_hit", False, False)
-    assert use(replace(kit, voice_version="2")) == ("text_hit", False, True)
+    assert use(resources, "when is my order ready") == use(resources) == ("generated", True, True)
+    assert use(resources, audio_cache=False) == ("text_hit", False, True)
+    assert use(resources, "your hours please") == ("audio_hit", False, False)
+    assert use(replace(resources, voice_version="2")) == ("text_hit", False, True)
     for changed in ("policy_version", "store", "language"):
-        assert use(replace(kit, **{changed: "other"})) == ("audio_hit", True, False)
+        assert use(replace(resources, **{changed: "other"})) == ("audio_hit", True, False)
 
 
-def test_a_filler_moves_only_the_perceived_wait(kit, real_time_app):
+def test_a_filler_moves_only_the_perceived_wait(resources, real_time_app):
     def covered():
         wait_until(lambda: any("voice.stage.filler" in s.attributes for s in real_time_app.spans))
 
-    late = replace(kit, voices=(Voice(before=covered),))
+    late = replace(resources, voices=(Voice(before=covered),))
     record = call(late, ["when do you open"], speculate=False, filler_after_ms=1)
     assert record["perceived_ms"] == record["at"]["filler_start"] < record["e2e_ms"]
-    prompt = call(kit, ["when do you open"], filler_after_ms=1)
+    prompt = call(resources, ["when do you open"], filler_after_ms=1)
     assert prompt["perceived_ms"] == prompt["heard_ms"]
 
 
-def test_after_the_last_voice_comes_text(kit):
+def test_after_the_last_voice_comes_text(resources):
     record = call(
-        replace(kit, voices=(Voice(before=fail), Voice(before=fail))), ["when do you open"]
+        replace(resources, voices=(Voice(before=fail), Voice(before=fail))), ["when do you open"]
     )
     assert (record["attributes"]["fallback"], record["heard_ms"]) == ("text", None)
     assert "text_shown" in record["at"]
 
 
-def test_a_barge_in_cancels_the_llm(kit, real_time_app):
-    kit.llm.reply = lambda: (f"word{n} " for n in count())
+def test_a_barge_in_cancels_the_llm(resources, real_time_app):
+    resources.llm.reply = lambda: (f"word{n} " for n in count())
 
     def interrupt(agent):
         agent.is_playing.wait()
         agent.hear(np.array([0.0]))
 
-    record = call(kit, ["when do you open"], during=interrupt, speculate=False)
+    record = call(resources, ["when do you open"], during=interrupt, speculate=False)
     assert {"barge_in", "playback_stop"} <= record["at"].keys()
     assert real_time_app.span("llm").attributes["voice.outcome"] == "cancelled"

@@ -10,6 +10,6 @@ _REPLIES = {
 }
 
 
-def reflex_reply(utterance: str) -> str | None:
+def canned_reply(utterance: str) -> str | None:
     words = " ".join(re.findall(r"[\w']+", utterance.lower()))
     return next((reply for said, reply in _REPLIES.items() if re.fullmatch(said, words)), None)

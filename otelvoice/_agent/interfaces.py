@@ -39,7 +39,7 @@ class LanguageModel(Protocol):
         """Pieces of the answer's text, none of them empty, up to the end of its first line."""
 
     def stream_on_demand(self, messages: Messages, max_tokens: int, fixed: int) -> Iterator[str]:
-        """The same, but it may rest between pieces, and remember its `fixed` first messages."""
+        """Like `stream`, but may pause between pieces, and cache the first `fixed` messages."""
 
 
 class Synthesiser(Protocol):

@@ -1,4 +1,4 @@
-"""The answer to one transcript, made on a thread of its own. It may be thrown away unheard."""
+"""Makes the reply to one transcript on a thread of its own, perhaps before the caller is done."""
 
 import threading
 import time
@@ -13,29 +13,43 @@ import numpy as np
 from otelvoice import Stage, Turn
 from otelvoice._agent import chunker
 from otelvoice._agent.caches import AudioKey, TextKey, is_personal
-from otelvoice._agent.fallback import Voices
-from otelvoice._agent.levers import Kit, Levers
-from otelvoice._agent.parts import Audio
-from otelvoice._agent.reflex import reflex_reply
+from otelvoice._agent.canned_replies import canned_reply
+from otelvoice._agent.fallback import FallbackVoices
+from otelvoice._agent.interfaces import Audio
+from otelvoice._agent.levers import AgentResources, Levers
 from otelvoice._agent.retrieval import Passage
-from otelvoice._agent.text import MAX_TOKENS, NOTES, prompt, short_prompt, strip_fillers
+from otelvoice._agent.text import (
+    MAX_TOKENS,
+    PARAGRAPHS_RETRIEVED,
+    prompt,
+    short_prompt,
+    strip_fillers,
+)
 
-_AFTER_A_SENTENCE_S, _AFTER_A_WORD_S = 0.2, 0.03  # the TTS trims its own silences
+# Pauses to add after a chunk, since silence is trimmed from the TTS's audio.
+_AFTER_A_SENTENCE_S, _AFTER_A_WORD_S = 0.2, 0.03
 
 
-class Draft:
-    def __init__(self, transcript: str, turn: Turn, kit: Kit, levers: Levers) -> None:
-        self.transcript, self._turn, self._kit, self._levers = transcript, turn, kit, levers
+class SpeculativeReply:
+    def __init__(
+        self, transcript: str, turn: Turn, resources: AgentResources, levers: Levers
+    ) -> None:
+        self.transcript, self._turn, self._resources, self._levers = (
+            transcript,
+            turn,
+            resources,
+            levers,
+        )
         self.said: list[str] = []
-        self.path = "generated"
-        self.voices = Voices(self._stage, kit.voices)
-        self.has_begun = threading.Event()  # it has audio, or will have none
+        self.cache_result = "generated"
+        self.voices = FallbackVoices(self._stage, resources.voices)
+        self.has_begun = threading.Event()  # set once there is audio, or it is clear there is none
         self._audio: SimpleQueue[Audio | Exception | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._stages: list[Stage] = []
         self._instants: dict[str, float] = {}
         self._is_stopped = self._is_personal = False
-        self._thread = threading.Thread(target=self._run, name="draft", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="reply", daemon=True)
         self._thread.start()
 
     def audio(self) -> Iterator[Audio]:
@@ -60,12 +74,12 @@ class Draft:
             stage.discard()
 
     def finish(self) -> None:
-        """Only now are its instants marked: a mark cannot be taken back, as a stage can."""
+        """Call this for the reply that was used. Marks wait until now: they cannot be discarded."""
         self._thread.join()
         for name, at in self._instants.items():
             self._turn.mark(name, ago_ms=1000 * (time.perf_counter() - at))
         self._turn.reply("".join(self.said).strip())
-        self._turn.set(cache=self.path, fallback=self.voices.fallback)
+        self._turn.set(cache=self.cache_result, fallback=self.voices.fallback)
 
     def _stage(self, kind: str, **labels: object) -> Stage:
         with self._lock:
@@ -77,7 +91,7 @@ class Draft:
     def _run(self) -> None:
         lengths = chunker.GROWING if self._levers.short_first_chunk else chunker.EVEN
         try:
-            # One thread pulls both models in turn. On few cores, each is then twice as fast.
+            # Run the LLM and the TTS alternately: on few cores, running both halves their speed.
             with suppress(CancelledError), closing(self._text()) as text:
                 for chunk in chunker.chunks(text, lengths):
                     self._instants.setdefault("first_text", time.perf_counter())
@@ -89,38 +103,46 @@ class Draft:
         self.has_begun.set()
 
     def _text(self) -> Generator[str, None, None]:
-        kit = self._kit
+        resources = self._resources
         with self._stage("normalise"):
-            heard = kit.normalise(strip_fillers(self.transcript))
+            heard = resources.normalise(strip_fillers(self.transcript))
         self._is_personal = is_personal(heard.text, heard.names_a_person)
-        if self._levers.reflex and (reply := reflex_reply(heard.text)):
+        if self._levers.canned_replies and (reply := canned_reply(heard.text)):
             yield reply
             return
         with self._stage("retrieve"):
-            passage = kit.knowledge.best_passage(heard.text)
+            passage = resources.knowledge.best_passage(heard.text)
         self._instants["decided"] = time.perf_counter()
         if not self._levers.text_cache:
             yield from self._generate(heard.text, passage)
             return
-        key = TextKey(passage.fact, kit.store, date.today(), kit.language, kit.policy_version)
+        key = TextKey(
+            passage.fact,
+            resources.store,
+            date.today(),
+            resources.language,
+            resources.policy_version,
+        )
         with self._stage("text_cache"):
-            reply = None if self._is_personal else kit.texts.get(key)
+            reply = None if self._is_personal else resources.text_cache.get(key)
         if reply:
-            self.path = "text_hit"
+            self.cache_result = "text_hit"
             yield reply
             return
         tokens = []
         for token in self._generate(heard.text, passage):
             tokens.append(token)
             yield token
-        kit.texts.put(key, "".join(tokens), is_personal=self._is_personal)
+        resources.text_cache.put(key, "".join(tokens), is_personal=self._is_personal)
 
     def _generate(self, question: str, passage: Passage) -> Iterable[str]:
-        llm, levers = self._kit.llm, self._levers
+        llm, levers = self._resources.llm, self._levers
         if levers.short_prompt:
             messages = short_prompt(question, passage.text)
         else:
-            messages = prompt(question, self._kit.knowledge.search(question, NOTES))
+            messages = prompt(
+                question, self._resources.knowledge.search(question, PARAGRAPHS_RETRIEVED)
+            )
         fixed = len(messages) - 1 if levers.cached_prefix else 0
         stage = self._stage("llm", model=llm.name)
         with stage.stream(llm.stream_on_demand(messages, MAX_TOKENS, fixed)) as tokens:
@@ -130,19 +152,21 @@ class Draft:
                 yield token
 
     def _speak(self, text: str) -> None:
-        kit, voice = self._kit, self.voices.current
+        resources, voice = self._resources, self.voices.current
         if not (voice and any(map(str.isalnum, text))):
             return
-        key = AudioKey(text, f"{voice.name}/{kit.voice_version}", "neutral", f"f32/{voice.rate}")
-        audio = kit.sounds.get(key) if self._levers.audio_cache else None
+        key = AudioKey(
+            text, f"{voice.name}/{resources.voice_version}", "neutral", f"f32/{voice.rate}"
+        )
+        audio = resources.audio_cache.get(key) if self._levers.audio_cache else None
         if audio is not None:
             with self._stage("tts", cached=True) as stage:
                 stage.first()
-            self.path = self.path if self.has_begun.is_set() else "audio_hit"
+            self.cache_result = self.cache_result if self.has_begun.is_set() else "audio_hit"
         elif (audio := self.voices.speak(text)) is None:
             return
         elif self._levers.audio_cache and self.voices.current is voice:
-            kit.sounds.put(key, audio, is_personal=self._is_personal)
+            resources.audio_cache.put(key, audio, is_personal=self._is_personal)
         self._audio.put(with_pause(audio, text, voice.rate))
         self.has_begun.set()
 

@@ -9,9 +9,9 @@ from transformers.utils import logging
 
 from otelvoice._agent.chunker import chunks
 from otelvoice._agent.downloads import fetch
-from otelvoice._agent.draft import with_pause
-from otelvoice._agent.parts import RATE, Audio, Synthesiser
-from otelvoice._demo.quality import error_rate, plain
+from otelvoice._agent.interfaces import RATE, Audio, Synthesiser
+from otelvoice._agent.speculative_reply import with_pause
+from otelvoice._demo.quality import comparable, error_rate
 
 _JUDGE = "openai/whisper-tiny"
 _FILES = (
@@ -38,7 +38,7 @@ def character_error_rates(voice: Synthesiser) -> dict[str, float | None]:
             cut = chunks(sentence) if name == "chunked" else [sentence]
             pieces = [with_pause(voice.synthesise(t.strip()), t, voice.rate) for t in cut]
             heard = transcribe(soxr.resample(np.concatenate(pieces), voice.rate, RATE))
-            pairs.append((plain(sentence), plain(heard)))
+            pairs.append((comparable(sentence), comparable(heard)))
         rates[name] = error_rate(pairs)
     return rates
 
