@@ -134,13 +134,6 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
     )
 
 
-def change_in(a: TurnTable, b: TurnTable, metric: str, pair_by: Sequence[str] = ()) -> Change:
-    """In the median of any metric, which answered turns of both sides must have."""
-    return _changes(_Sides(a.answered.known(metric), b.answered.known(metric), pair_by), metric)[
-        "p50"
-    ]
-
-
 def _common_total(sides: list[TurnTable]) -> str:
     """Playback on one side only would look like a slowdown."""
 

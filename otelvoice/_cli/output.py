@@ -30,7 +30,6 @@ def say(message: str) -> None:
 
 
 def require_spans() -> None:
-
     if settings.sdk_is_disabled:
         raise UserError("this measures with spans, and OTEL_SDK_DISABLED switches them off")
 

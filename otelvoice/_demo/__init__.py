@@ -1,1 +1,1 @@
-"""The harness that calls the reference agent, and knows what the agent does not."""
+"""`otelvoice demo`: plays callers to the reference agent, and measures from the true speech end."""

@@ -24,14 +24,14 @@ _LONGEST_WAIT_S = 5  # for an endpoint, after the speech
 
 @dataclass(frozen=True)
 class CallerOptions:
-    # When the caller hangs up: once the reply has played, has all been made, or has begun.
-    stays_until: Literal["played", "made", "begun"] = "played"
+    # The caller hangs up once the reply has played, is fully synthesised, or has begun to play.
+    stays_until: Literal["played", "synthesised", "begun"] = "played"
     interruption: Audio | None = None
     recording: Path | None = None
 
 
 class Caller:
-    """It knows where its speech truly ends, which the agent does not."""
+    """Unlike the agent, the caller knows exactly where its speech ends."""
 
     def __init__(self, query: Query, options: CallerOptions) -> None:
         self._query, self._options = query, options
@@ -69,7 +69,7 @@ class Caller:
                 agent.start_answer()
                 reply = speaking.submit(agent.speak)
             if reply is None and end > speech_end + _LONGEST_WAIT_S * RATE:
-                turn.mark("speech_end", ago_ms=_LONGEST_WAIT_S * 1000)  # it never noticed
+                turn.mark("speech_end", ago_ms=_LONGEST_WAIT_S * 1000)  # no endpoint came
                 break
             if reply and reply.done():
                 reply.result()
@@ -81,7 +81,7 @@ class Caller:
     def _react(self, turn: otelvoice.Turn, agent: Exchange, position: int) -> None:
         options = self._options
         if options.stays_until == "begun" or (
-            options.stays_until == "made" and agent.is_fully_synthesised()
+            options.stays_until == "synthesised" and agent.is_fully_synthesised()
         ):
             agent.stop()
         if options.interruption is not None and not self._has_interrupted:

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from otelvoice._demo.quality import facts_held, word_error_rate
 from otelvoice._demo.queries import Query
 from otelvoice._model.record import Record
-from otelvoice._support.numbers import milliseconds
 from otelvoice.analysis._turns.table import TurnTable
-from otelvoice.analysis._views.layout import Cell
-from otelvoice.analysis._views.terminal import Style
 
+# The target
 _MAX_OF_SERIAL, _P95_MS, _MAX_WITH_GAPS = 0.4, 1_000, 0.1
 
 
@@ -33,7 +31,7 @@ class EagerResults:
     replies_with_gaps: int
     turns_with_discarded_work: int
     discarded_ms: float
-    misses: list[str]  # of the target
+    misses: list[str]  # each way in which it misses its target
 
 
 def eager_results(records: Sequence[Record], queries: Sequence[Query]) -> EagerResults:
@@ -51,11 +49,11 @@ def eager_results(records: Sequence[Record], queries: Sequence[Query]) -> EagerR
     in_serial = {record.id for record in by_mode["serial"]}
     facts, _ = facts_held([record for record in turns if record.id in in_serial], queries)
     conditions = {
-        f"p50 is over {_MAX_OF_SERIAL} of serial's": share is None or share > _MAX_OF_SERIAL,
-        f"p95 is not under {_P95_MS:,} ms": (eager.e2e_p95_ms or _P95_MS) >= _P95_MS,
+        f"its p50 is over {_MAX_OF_SERIAL} of serial's": share is None or share > _MAX_OF_SERIAL,
+        f"its p95 is not under {_P95_MS:,} ms": (eager.e2e_p95_ms or _P95_MS) >= _P95_MS,
         "a caller was cut off, or got no answer": any(r.status != "answered" for r in turns),
         "too many replies have gaps": with_gaps > _MAX_WITH_GAPS * len(turns),
-        "fewer answers hold their fact than serial's": facts < serial.facts_held[0],
+        "fewer of its answers are right than serial's": facts < serial.facts_held[0],
     }
     heard = TurnTable.of(turns).sample("heard_ms")
     discarded = [record.discarded_ms for record in turns if record.discarded_ms is not None]
@@ -76,35 +74,3 @@ def _mode_result(turns: list[Record], queries: Sequence[Query]) -> ModeResult:
     p50, p95 = TurnTable.of(turns).sample("e2e_ms").percentiles((50, 95))
     errors, facts = word_error_rate(turns, queries), facts_held(turns, queries)
     return ModeResult(len(turns), p50, p95, errors, facts)
-
-
-def render_eager(results: EagerResults, style: Style) -> list[str]:
-    rows: list[list[Cell]] = [
-        [
-            name,
-            str(mode.turns),
-            milliseconds(mode.e2e_p50_ms),
-            milliseconds(mode.e2e_p95_ms),
-            "-" if mode.word_error_rate is None else f"{mode.word_error_rate:.1%}",
-            "{} of {}".format(*mode.facts_held) if mode.facts_held[1] else "-",
-        ]
-        for name, mode in results.modes.items()
-    ]
-    header = ["Speech end to first audio (ms)", "turns", "p50", "p95", "ASR word errors", "facts"]
-    count, heard = results.modes["eager"].turns, (results.heard_p50_ms, results.heard_p95_ms)
-    outcome = (
-        f"misses its target: {'; '.join(results.misses)}" if results.misses else "meets its target"
-    )
-    unchecked = " Its facts were not checked." * (not results.modes["eager"].facts_held[1])
-    return [
-        *style.table(header, rows, "<>>>>>"),
-        "",
-        "Eager plays nothing before the endpoint: it is heard at p50 {} ms, p95 {} ms.".format(
-            *map(milliseconds, heard)
-        ),
-        f"Of {count} callers, {results.cut_off} were cut off, "
-        f"and {results.replies_with_gaps} heard a gap.",
-        f"It threw away {milliseconds(results.discarded_ms)} ms of work, "
-        f"in {results.turns_with_discarded_work} of {count} turns.",
-        style.paint(f"Eager {outcome}.{unchecked}", "bad" if results.misses else "good"),
-    ]

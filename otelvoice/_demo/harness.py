@@ -19,7 +19,7 @@ from otelvoice.analysis._recordings.recording import Channel
 
 GAP_S = 0.5
 _FRAME = RATE // 10
-_BETWEEN_CHUNKS_S = 0.15  # in the saved reply; the TTS trims its own silences
+_BETWEEN_CHUNKS_S = 0.15  # a pause for the saved reply, since each chunk is trimmed
 
 
 def play(
@@ -31,7 +31,7 @@ def play(
 ) -> None:
     """Hand over each frame once it has been spoken.
 
-    `at_end` comes before the last frame, with the seconds by which a slow `hear` has made it late.
+    `at_end` is called before the last frame, with the seconds that a slow `hear` has delayed it.
     """
     began = clock()
     for start in range(0, len(audio), _FRAME):

@@ -16,14 +16,16 @@ from otelvoice.analysis._recordings.recording import Channel, listen
 from otelvoice.analysis._recordings.references import References
 from otelvoice.audio._segments import find_segments
 
-_LONGEST_QUERY_S, _MAX_PARAGRAPHS, _LONGEST_PARAGRAPH = 60, 5_000, 300  # the last in words
+_LONGEST_QUERY_S, _MAX_PARAGRAPHS, _MAX_WORDS = 60, 5_000, 300
 
 
 def own_queries(folder: Path, copies: Path) -> list[Query]:
     """Each is copied at 16 kHz, with silence after it for the endpointer."""
     paths = _files(folder, AUDIO_SUFFIXES)
-    if copies.resolve() == folder.resolve() or len({path.stem for path in paths}) < len(paths):
-        raise UserError(f"the recordings in {folder} need a folder, and each a name, of their own")
+    if copies.resolve() == folder.resolve():
+        raise UserError(f"the demo writes its own copies to {folder}: move your recordings")
+    if len({path.stem for path in paths}) < len(paths):
+        raise UserError(f"two recordings in {folder} have the same name but for the extension")
     references = References(folder / "refs.tsv") if (folder / "refs.tsv").exists() else None
     facts = _facts(folder / "facts.tsv")
     copies.mkdir(parents=True, exist_ok=True)
@@ -52,10 +54,9 @@ def own_paragraphs(folder: Path) -> list[str]:
     for path in _files(folder, (".txt", ".md")):
         text = "\n".join(decode_text(path.read_bytes()).splitlines())
         for block in re.split(r"\n\s*\n", re.sub(r"(?m)^#+ .*", "", text)):
-            if len(words := block.split()) > _LONGEST_PARAGRAPH:
+            if len(words := block.split()) > _MAX_WORDS:
                 raise UserError(
-                    f"{path} has a paragraph of over {_LONGEST_PARAGRAPH} words: "
-                    "divide it with blank lines"
+                    f"{path} has a paragraph of over {_MAX_WORDS} words: divide it with blank lines"
                 )
             paragraphs += [" ".join(words)] * any(map(str.isalnum, block))
     if not 0 < len(paragraphs) <= _MAX_PARAGRAPHS:

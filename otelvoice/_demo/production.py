@@ -15,14 +15,14 @@ import httpx2
 
 import otelvoice
 from otelvoice._agent.interfaces import Knowledge
-from otelvoice._demo.cast import Cast
 from otelvoice._demo.harness import Harness
+from otelvoice._demo.models import Models
 from otelvoice._demo.run import Say
 from otelvoice._demo.services import Services, running_services
 from otelvoice._model.record import STAGES
 
 _DELAY_S = 2.0
-_HEADROOM = 1.5  # of the budget, over the slower of two trial turns
+_HEADROOM = 1.5  # the budget is this many times the slower of two trial turns
 _TURNS_A_CALL = 2
 _ALERT_TIMEOUT_S = 30
 
@@ -37,9 +37,9 @@ class _SlowedKnowledge:
         return self._knowledge.search(question, count)
 
 
-def run_production(out: Path, cast: Cast, turns: int, stay: bool, say: Say) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # it too must stop the services
-    agent, queries = cast.agent, cast.asked[:turns]
+def run_production(out: Path, models: Models, turns: int, stay: bool, say: Say) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so SIGTERM stops the services too
+    agent, queries = models.agent, models.asked[:turns]
     knowledge = _SlowedKnowledge(agent.knowledge)
     harness = Harness(replace(agent, knowledge=knowledge), queries, out / "replies")
     say("timing two turns, to set a budget that suits this machine")
@@ -55,7 +55,9 @@ def run_production(out: Path, cast: Cast, turns: int, stay: bool, say: Say) -> N
         )
         os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{services.collector}/v1/traces"
         os.environ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
-        logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)  # a line a retry
+        logging.getLogger("opentelemetry.exporter").setLevel(
+            logging.CRITICAL
+        )  # it logs every retry
         otelvoice.configure()
         try:
             for number, query in zip(range(turns), cycle(queries), strict=False):
@@ -67,10 +69,8 @@ def run_production(out: Path, cast: Cast, turns: int, stay: bool, say: Say) -> N
                 say(f"[{number + 1:2}/{turns}] {call} {record['e2e_ms'] or math.nan:5,.0f} ms")
         finally:
             otelvoice.shutdown()
-        print(
-            f"The alert says: {_alert(services)}\nThe dashboard says: {_lately(services)}",
-            flush=True,
-        )
+        print(f"The alert says: {_alert(services)}")
+        print(f"The dashboard says: {_dashboard_sentence(services)}", flush=True)
         if stay:
             say("everything keeps running until you press Ctrl-C")
             while True:
@@ -86,14 +86,14 @@ def _alert(services: Services) -> str:
     while time.monotonic() < deadline:
         for alert in _get(f"{services.prometheus}/api/v1/alerts").json()["data"]["alerts"]:
             about = alert["annotations"]
-            # It may fire a moment before the stage's rise has been worked out.
+            # An alert can fire just before Prometheus knows which stage rose.
             if alert["state"] == "firing" and about.get("stage") in STAGES:
                 return f"{about['summary']}. The stage that rose most: {about['stage']}."
         time.sleep(0.5)
     is_down = services.collector_process.poll() is not None
-    return "nothing" + ", as the collector was stopped" * is_down + "."
+    return "nothing, because the collector was stopped." if is_down else "nothing."
 
 
-def _lately(services: Services) -> str:
+def _dashboard_sentence(services: Services) -> str:
     found = re.search(r'<div id="lately"><p[^>]*>(.*?)</p>', _get(services.dashboard).text)
     return unescape(found[1]) if found else "too few turns have reached it."

@@ -1,4 +1,4 @@
-"""What speed may cost: words misheard, facts lost, and speech that is harder to understand."""
+"""Measures what speed may cost: misheard words, and wrong answers."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,14 +10,14 @@ from otelvoice._model.record import Record
 
 
 def comparable(text: str) -> str:
-    """So that "$25" and "twenty-five dollars" are the same."""
+    """Spells text so that "$25" and "twenty-five dollars" are equal."""
     text = re.sub(r"\$([\d,.]*\d)", r"\1 dollars", text.lower().replace("%", " percent"))
     text = re.sub(r"(?<=\d),(?=\d{3})|(?<=\d)(st|nd|rd|th)\b|'", "", in_digits(text))
     return " ".join(re.findall(r"\w+", text.replace("doctor", "dr")))
 
 
 def error_rate(pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> float | None:
-    """Edits from what was meant to what was heard, over the length of what was meant."""
+    """The edit distance from what was said to what was heard, over the length of the first."""
     edits = length = 0
     for meant, heard in pairs:
         costs = list(range(len(heard) + 1))
@@ -39,7 +39,7 @@ def word_error_rate(records: Sequence[Record], queries: Sequence[Query]) -> floa
 
 
 def facts_held(records: Sequence[Record], queries: Sequence[Query]) -> tuple[int, int]:
-    """How many of the replies have their query's fact in them, of those that should."""
+    """How many replies contain their query's fact, and how many queries have a fact."""
     facts = {query.name: comparable(query.fact) for query in queries if query.fact}
     held = [
         f" {facts[r.id]} " in f" {comparable(r.reply or '')} " for r in records if r.id in facts

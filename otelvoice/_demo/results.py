@@ -27,11 +27,13 @@ BUDGET_MS = {
 
 @dataclass(frozen=True)
 class Results:
+    out: Path
     serial: list[Record]
     overlap: list[Record]
     measured_p50_ms: dict[str, float]
     report: dict[str, Any]
     eager: EagerResults | None
+    retrieved_right: list[bool]  # for each query whose paragraph is known
 
 
 def write_results(
@@ -40,6 +42,7 @@ def write_results(
     endpoints: list[Endpoint],
     memory: dict[str, float | None],
     eager: EagerResults | None,
+    retrieved_right: list[bool],
 ) -> Results:
     all_overlap = [record for record, _ in turns if record.attributes["mode"] == "overlap"]
     serial = [record for record, _ in turns if record.attributes["mode"] == "serial"]
@@ -85,4 +88,4 @@ def write_results(
         (out / name).write_bytes(b"".join(encode_json(record) + b"\n" for record in records))
     shown = [turn for turn in turns if turn[0] is overlap[0]]
     (out / "trace.json").write_bytes(timeline(shown, Details()))
-    return Results(serial, overlap, measured, report, eager)
+    return Results(out, serial, overlap, measured, report, eager, retrieved_right)

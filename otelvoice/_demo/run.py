@@ -8,34 +8,29 @@ import otelvoice
 from otelvoice._agent.levers import Levers
 from otelvoice._agent.pipeline import Mode
 from otelvoice._demo.caller import Caller, CallerOptions
-from otelvoice._demo.cast import Cast
 from otelvoice._demo.eager_results import eager_results
 from otelvoice._demo.harness import Harness
 from otelvoice._demo.memory import measure_memory
+from otelvoice._demo.models import Models
 from otelvoice._demo.queries import Query
-from otelvoice._demo.results import write_results
-from otelvoice._demo.summary import render_summary
+from otelvoice._demo.results import Results, write_results
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import milliseconds
 from otelvoice.analysis._sources.loader import read_exported
 from otelvoice.analysis._turns.table import Turn
-from otelvoice.analysis._views.terminal import Style
 
 Say = Callable[[str], None]
 
 
-def run_demo(
-    out: Path, cast: Cast, llm_url: str | None, with_eager: bool, say: Say, style: Style
-) -> str:
-    """Write the demo's files to `out`, and return the summary."""
+def run_demo(out: Path, models: Models, llm_url: str | None, with_eager: bool, say: Say) -> Results:
     say("warming up")
-    harness = Harness(cast.agent, cast.queries, out / "replies")
-    resources = cast.eager_resources() if with_eager else None
+    harness = Harness(models.agent, models.queries, out / "replies")
+    resources = models.eager_resources() if with_eager else None
 
     if (out / "spans.jsonl").exists():
-        say(f"{out / 'spans.jsonl'} keeps an earlier run's spans too; the results are this run's")
+        say(f"{out / 'spans.jsonl'} also holds an earlier run, which the results leave out")
     otelvoice.configure(out, service="bicycle-shop", transcripts=True)
-    schedule, span_ids = list(_schedule(cast.asked, with_eager)), []
+    schedule, span_ids = list(_schedule(models.asked, with_eager)), []
     try:
         for number, (query, mode) in enumerate(schedule, 1):
             if mode == "eager":
@@ -48,14 +43,14 @@ def run_demo(
                 raise UserError(f"the agent had no answer to {query.name}: the LLM wrote no words")
             span_ids.append(record["span_id"])
             progress = f"[{number:2}/{len(schedule)}] {query.name} {mode:7}"
-            say(f'{progress} {milliseconds(record["e2e_ms"]):>5} ms  "{record["text"]}"')
+            say(f'{progress} {milliseconds(record["e2e_ms"]):>5} ms, heard "{record["text"]}"')
     finally:
         otelvoice.shutdown()
 
     turns, endpoints = exported_turns(out, span_ids, say), list(harness.endpoints.values())
-    eager = eager_results([record for record, _ in turns], cast.queries) if with_eager else None
-    results = write_results(out, turns, endpoints, measure_memory(llm_url), eager)
-    return render_summary(results, list(harness.retrieved_right.values()), out, style)
+    eager = eager_results([record for record, _ in turns], models.queries) if with_eager else None
+    retrieved_right = list(harness.retrieved_right.values())
+    return write_results(out, turns, endpoints, measure_memory(llm_url), eager, retrieved_right)
 
 
 def _schedule(

@@ -30,7 +30,7 @@ class Services:
 
 
 def find_programs() -> tuple[str, str]:
-    """Rotel's and Prometheus's."""
+    """The paths of Rotel and of Prometheus."""
     with needs_extra("production"):
         for module in ("rotel", "uvicorn", "starlette", "prometheus_client"):
             if find_spec(module) is None:
@@ -48,7 +48,7 @@ def running_services(out: Path, budget: Path) -> Iterator[Services]:
     (out / "alerts.yml").write_bytes(
         (files("otelvoice._server") / "deploy/alerts.yml").read_bytes()
     )
-    configuration = {  # JSON is YAML
+    configuration = {  # written as JSON, which is valid YAML
         "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
         "rule_files": ["alerts.yml"],
         "scrape_configs": [{"job_name": "otelvoice", "static_configs": [{"targets": [server]}]}],

@@ -29,7 +29,7 @@ class _BrokenVoice:
 
 
 def latency_trials() -> list[list[Trial]]:
-    """In blocks, whose order may change. Within one, a trial needs what those before it cached."""
+    """Blocks may run in any order. Within a block, each trial uses what earlier ones cached."""
     steps = {
         "gap of 400 ms, not 500": ("gap_ms", 500),
         "one ASR pass": ("one_pass_asr", False),
@@ -42,11 +42,11 @@ def latency_trials() -> list[list[Trial]]:
     for name, (lever, _) in steps.items():
         switched_on = replace(cumulative[-1].levers, **{lever: getattr(Levers(), lever)})
         cumulative.append(Trial(name, cumulative[-1].name, switched_on))
-    # An early start hides the rest in the endpoint's silence, so they are tried without it.
+    # Starting on partial text would hide the other levers in the silence gap, so it is left off.
     base, plain = cumulative[-2].name, cumulative[-2].levers
     both = replace(plain, text_cache=True, audio_cache=True)
     caches = [
-        Trial("caches, empty", base, both, options=CallerOptions("made")),
+        Trial("caches, empty", base, both, options=CallerOptions("synthesised")),
         Trial("text cache", base, replace(plain, text_cache=True)),
         Trial("both caches", base, both),
         Trial(

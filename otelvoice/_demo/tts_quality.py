@@ -1,4 +1,4 @@
-"""How well the agent's speech is understood: Whisper writes it down again."""
+"""Measures how clear the agent's speech is, by having Whisper transcribe it."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ from otelvoice._agent.interfaces import RATE, Audio, Synthesiser
 from otelvoice._agent.speculative_reply import with_pause
 from otelvoice._demo.quality import comparable, error_rate
 
-_JUDGE = "openai/whisper-tiny"
+_MODEL = "openai/whisper-tiny"
 _FILES = (
     *("config.json", "generation_config.json", "preprocessor_config.json", "tokenizer.json"),
     *("tokenizer_config.json", "model.safetensors"),
@@ -46,7 +46,7 @@ def character_error_rates(voice: Synthesiser) -> dict[str, float | None]:
 def _whisper() -> Callable[[Audio], str]:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    folder = [fetch(_JUDGE, file) for file in _FILES][-1].parent
+    folder = [fetch(_MODEL, file) for file in _FILES][-1].parent
     processor = WhisperProcessor.from_pretrained(folder)
     model = WhisperForConditionalGeneration.from_pretrained(folder)
 

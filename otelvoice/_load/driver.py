@@ -10,7 +10,7 @@ import otelvoice
 from otelvoice._load.targets import Target
 from otelvoice._support.errors import UserError
 
-MOST_IN_FLIGHT = 4_000  # each is a thread
+MAX_IN_FLIGHT = 4_000  # each is a thread
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Attempt:
 
 
 def schedule(streams: int, every_s: float, duration_s: float, seed: int) -> list[tuple[float, int]]:
-    """A stream's turn comes at a random moment of each period, so turns collide as callers do."""
+    """Each stream's turn starts at a random moment of each period, so that some overlap."""
     rng = random.Random(seed)
     periods = range(max(round(duration_s / every_s), 1))
     return sorted(((p + rng.random()) * every_s, s) for p in periods for s in range(streams))
@@ -54,7 +54,7 @@ def run_level(
         attempt.turn.end(error)
 
     def run(attempt: Attempt) -> None:
-        # The wait counts from when the turn was due, so that no delay of ours can hide one.
+        # Count the wait from when the turn was due, or a late start would hide some of it.
         attempt.late_s = clock() - attempt.due
         attempt.turn.endpoint(silence_ms=0, ago_ms=attempt.late_s * 1000)
         try:
@@ -67,7 +67,7 @@ def run_level(
     oldest = 0
 
     def wait(until: float) -> None:
-        """Meanwhile, give up on the turns whose time is over."""
+        """Sleep until then, ending the turns that time out on the way."""
         nonlocal oldest
         while True:
             while oldest < len(attempts) and (
@@ -86,8 +86,8 @@ def run_level(
             f"{streams}-{number}", conversation=f"{streams}-{stream}", streams=streams
         )
         attempts.append(Attempt(turn, began + offset, 0))
-        if threading.active_count() > MOST_IN_FLIGHT:
-            raise UserError(f"over {MOST_IN_FLIGHT:,} turns are stuck: the target does not return")
+        if threading.active_count() > MAX_IN_FLIGHT:
+            raise UserError(f"over {MAX_IN_FLIGHT:,} turns are stuck: the target does not return")
         threading.Thread(target=run, args=(attempts[-1],), daemon=True).start()
     wait(float("inf"))
     return attempts

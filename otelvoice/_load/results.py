@@ -30,7 +30,7 @@ class Level:
     real_time_factor_p50: float | None
     real_time_factor_p95: float | None
     in_flight: float  # on average
-    late_p95_ms: float | None  # of the generator
+    late_p95_ms: float | None  # how late the load generator started turns
     usage: Usage
     fits: bool
     first_error: str | None
@@ -121,12 +121,10 @@ def _warnings(level: Level) -> list[str]:
     if late > max(_LATE_MS, (level.p50_ms or 0) / 20) or own > _BUSY_PERCENT:
         warnings.append(
             f"{at}, the load generator is itself a limit: it started turns {late:,.0f} ms late at "
-            f"p95, and used {own:.0f}% of a core. That is in the figures."
+            f"p95, and used {own:.0f}% of a core. The waits shown include that delay."
         )
     if level.first_error:
         warnings.append(f"{at}, the first error was: {level.first_error[:200]}")
     if level.turns < _ENOUGH_FOR_P95:
-        warnings.append(
-            f"{at}, there were {counted(level.turns, 'turn')}: p95 is just the slowest."
-        )
+        warnings.append(f"{at}, p95 is simply the slowest of only {counted(level.turns, 'turn')}.")
     return warnings

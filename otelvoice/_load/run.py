@@ -29,11 +29,11 @@ class Plan:
 
 
 def run_load(target: Target, plan: Plan, out: Path, say: Callable[[str], None]) -> LoadTest:
-    otelvoice.configure(service="load")  # the first turn warms the target, and is not written
+    otelvoice.configure(service="load")  # with no folder, so the warm-up turn is not saved
     (warm_up,) = run_level(target, [(0, 0)], 0, plan.timeout_s)
     if warm_up.error or warm_up.timed_out:
         raise UserError(f"a first turn, with no load, failed: {warm_up.error or 'it timed out'}")
-    if plan.budget:  # a limit on what this target never measures is better refused now
+    if plan.budget:  # refuse now a limit on something that this target does not measure
         judge(TurnTable.of([parse_record(warm_up.turn.record())]), plan.budget)
     otelvoice.configure(out)
     runs = []

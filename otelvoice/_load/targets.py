@@ -7,6 +7,7 @@ import runpy
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -16,6 +17,7 @@ from typing import Any
 from otelvoice import Turn
 from otelvoice._clients.openai_api import RemoteModel
 from otelvoice._support.errors import UserError
+from otelvoice._tracing.items.containers import audio_start
 
 QUESTIONS = (
     "What time do you open on Saturday?",
@@ -24,7 +26,6 @@ QUESTIONS = (
     "I would like to change the address on my account.",
 )
 _SYSTEM = "You answer a shop's telephone. Reply in one or two short sentences."
-_WAV_HEADER = 44
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,18 @@ def speech(server: RemoteModel, texts: Sequence[str], voice: str, rate: int) -> 
     def run(turn: Turn) -> None:
         with turn.stage("tts", model=server.name) as stage:
             audio = b"".join(stage.stream(server.speak(next(sentences), voice)))
-            stage.set(audio_ms=_milliseconds_of(audio, rate))
+            with suppress(ValueError):  # a malformed header
+                stage.set(audio_ms=_milliseconds_of(audio, rate))
 
     return Target("speech", "first audio", run)
 
 
 def _milliseconds_of(audio: bytes, rate: int) -> float | None:
     """A server may ignore the request for PCM. The length of a compressed reply is unknown."""
-    if audio.startswith(b"RIFF"):
-        bytes_a_second = int.from_bytes(audio[28:32], "little")
-        return 1000 * (len(audio) - _WAV_HEADER) / bytes_a_second if bytes_a_second else None
-    is_compressed = audio.startswith((b"ID3", b"OggS", b"fLaC", b"\xff\xfb", b"\xff\xf3"))
-    return None if is_compressed else 1000 * len(audio) / (2 * rate)
+    if audio.startswith(b"RIFF") and (bytes_a_second := int.from_bytes(audio[28:32], "little")):
+        return 1000 * (len(audio) - (audio_start(audio) or 0)) / bytes_a_second
+    is_raw = not audio_start(audio) and not audio.startswith((b"\xff\xfb", b"\xff\xf3"))  # MP3
+    return 1000 * len(audio) / (2 * rate) if is_raw else None
 
 
 def function(address: str) -> Target:
@@ -91,7 +92,7 @@ def function(address: str) -> Target:
 
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """One for all turns, as an asyncio app has."""
+    """All turns share one event loop, as in an asyncio app."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="otelvoice-load", daemon=True).start()
     return loop

@@ -1,4 +1,4 @@
-"""The use of this machine while a level runs."""
+"""Measures this machine's CPU, memory and GPU use while one level of load runs."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ _EVERY_S = 0.25
 class Usage:
     cpu_percent: float  # of all the cores, as a mean
     memory_mb: float  # at its peak
-    gpu_percent: float | None  # the mean of the busiest
+    gpu_percent: float | None  # the mean use of the busiest GPU
     gpu_memory_mb: float | None
     generator_cpu_percent: float  # of one core
 
@@ -36,7 +36,7 @@ class UsageMeter:
         while True:
             memory = psutil.virtual_memory()
             self._memory.append(memory.total - memory.available)
-            with suppress(pynvml.NVMLError, ValueError):  # none, or one that does not say
+            with suppress(pynvml.NVMLError, ValueError):  # no GPU, or one that gives no figure
                 busiest = max(pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu for gpu in self._gpus)
                 used = sum(pynvml.nvmlDeviceGetMemoryInfo(gpu).used for gpu in self._gpus)
                 self._gpu.append((busiest, used))

@@ -1,42 +1,49 @@
 """A load test, for a terminal and as a picture."""
 
+from collections.abc import Callable
+from operator import attrgetter
+
 from otelvoice._load.results import LoadTest
 from otelvoice._support.numbers import milliseconds
 from otelvoice.analysis._views.chart import Chart, Line, svg
 from otelvoice.analysis._views.layout import Cell, Table, View
 
-_HEADER = [
-    *("Streams", "turns", "p50", "p95", "p99", "RTF p95", "errors", "timeouts"),
-    *("in flight", "CPU", "RAM (MB)", "GPU", ""),
-]
+Column = list[Cell]
 
 
 def load_view(test: LoadTest) -> View:
-    rows: list[list[Cell]] = [
-        [
-            f"{level.streams:,}",
-            f"{level.turns:,}",
-            *(
-                "failed" if ms is None else milliseconds(ms)
-                for ms in (level.p50_ms, level.p95_ms, level.p99_ms)
-            ),
-            "-" if level.real_time_factor_p95 is None else f"{level.real_time_factor_p95:.2f}",
-            f"{level.errors:,}",
-            f"{level.timeouts:,}",
-            f"{level.in_flight:.1f}",
-            f"{level.usage.cpu_percent:.0f}%",
-            f"{level.usage.memory_mb:,.0f}",
-            "-" if level.usage.gpu_percent is None else f"{level.usage.gpu_percent:.0f}%",
-            ("ok", "good") if level.fits else ("OVER", "bad"),
-        ]
-        for level in test.levels
+    levels = test.levels
+
+    def each(
+        figure: str, spell: Callable[[float], str] = "{:,}".format, unknown: str = "-"
+    ) -> Column:
+        return [unknown if v is None else spell(v) for v in map(attrgetter(figure), levels)]
+
+    columns: dict[str, Column] = {
+        "Streams": each("streams"),
+        "turns": each("turns"),
+        **{f"{p} ms": each(f"{p}_ms", milliseconds, "failed") for p in ("p50", "p95", "p99")},
+        "RTF": each("real_time_factor_p95", "{:.2f}".format),
+        "errors": each("errors"),
+        "timeouts": each("timeouts"),
+        "at once": each("in_flight", "{:.1f}".format),
+        "CPU": each("usage.cpu_percent", "{:.0f}%".format),
+        "RAM (MB)": each("usage.memory_mb", "{:,.0f}".format),
+        "GPU": each("usage.gpu_percent", "{:.0f}%".format),
+        "budget": [("ok", "good") if level.fits else ("OVER", "bad") for level in levels],
+    }
+    shown = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
+    notes = [
+        f"Each stream is a caller who takes a turn every {test.every_s:g} s. The percentiles are "
+        f'of the wait to the {test.measure}. "At once" is the average number of turns running.',
+        "CPU and RAM are those of the machine that ran this test.",
     ]
-    about = f"ms to {test.measure}, with a turn every {test.every_s:g} s on each stream."
-    warnings: list[Cell] = [(warning, "warn") for warning in test.warnings]
+    if "RTF" in shown:
+        notes.append("RTF is synthesis time over audio length, at p95. Above 1, speech has gaps.")
     return [
-        [(test.verdict, "bold"), *warnings],
-        Table(_HEADER, rows, ">" * 12 + "<"),
-        [(f"{about} Use is of this machine.", "dim")],
+        [(test.verdict, "bold"), *((warning, "warn") for warning in test.warnings)],
+        Table(list(shown), list(zip(*shown.values(), strict=True)), ">" * len(shown)),
+        [(note, "dim") for note in notes],
     ]
 
 
@@ -64,10 +71,12 @@ def plot_load(test: LoadTest) -> bytes:
     )
     charts = [
         Chart(
-            f"ms to {test.measure}", waits, ("budget", test.within_ms) if test.within_ms else None
+            f"Wait to the {test.measure} (ms)",
+            waits,
+            ("budget", test.within_ms) if test.within_ms else None,
         ),
-        Chart("Real-time factor", factors, ("real time", 1)),
-        Chart("Failed turns, and this machine's use (%)", shares),
+        Chart("Synthesis time over audio length", factors, ("real time", 1)),
+        Chart("Failed turns, and this machine's CPU and GPU use (%)", shares),
         Chart("This machine's memory (MB)", memory),
     ]
     fits = ("fits", test.streams_that_fit) if test.streams_that_fit else None

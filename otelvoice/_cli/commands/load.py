@@ -56,7 +56,7 @@ def run(options: Namespace) -> int:
 
 
 def _plan(options: Namespace) -> "Plan":
-    from otelvoice._load.driver import MOST_IN_FLIGHT
+    from otelvoice._load.driver import MAX_IN_FLIGHT
     from otelvoice._load.run import Plan
 
     counts = options.streams.split(",")
@@ -66,9 +66,9 @@ def _plan(options: Namespace) -> "Plan":
         if (value := getattr(options, name)) is not None and not 0 < value < 1e6:
             raise UserError(f"--{name.replace('_', '-')} must be a positive number, not {value:g}")
     streams = sorted(set(map(int, counts)))
-    if streams[-1] * (options.timeout / options.every + 1) > MOST_IN_FLIGHT:
+    if streams[-1] * (options.timeout / options.every + 1) > MAX_IN_FLIGHT:
         raise UserError(
-            f"over {MOST_IN_FLIGHT:,} turns could be in flight, which is the limit: "
+            f"over {MAX_IN_FLIGHT:,} turns could be in flight, which is the limit: "
             "lower --streams or --timeout, or raise --every"
         )
     if sum(streams) * options.duration / options.every > _MOST_TURNS:

@@ -17,8 +17,8 @@ from otelvoice._demo.queries import Query, read_audio, write_queries
 CALLER_VOICE, _AGENT_VOICE = "john", "ljspeech"
 
 
-class Cast:
-    """`queries` and `kb` are folders of the user's, in place of the bicycle shop's."""
+class Models:
+    """The agent and its questions. `queries` and `kb` are the user's own, if any."""
 
     def __init__(
         self, out: Path, llm: LanguageModel, queries: Path | None = None, kb: Path | None = None
@@ -34,6 +34,7 @@ class Cast:
         self.agent = Agent(SphinxRecogniser(), self._knowledge, llm, PiperSynthesiser(_AGENT_VOICE))
 
     def eager_resources(self) -> AgentResources:
+        """Each extra model is run once, since its first use is slow."""
         agent, asr = self.agent, SphinxRecogniser(one_pass=True)
         voices = (agent.tts, PiperSynthesiser(CALLER_VOICE))
         normalise = Normaliser(self._knowledge.paragraphs)
