@@ -15,7 +15,9 @@ import atheris
 with atheris.instrument_imports(include=["otelvoice"]):
     import otelvoice.analysis  # noqa: F401 - `main` would load it later, uninstrumented
     from otelvoice._cli.main import main
-    from otelvoice._server.receive import accept as otlp
+    from otelvoice._server.receive.accept import accept
+    from otelvoice._server.refusal import Refused
+    from otelvoice._server.store.folder import spans_in
     from otelvoice._server.store.log import Encoding
     from otelvoice._support.errors import UserError
     from otelvoice.analysis._recordings.references import References
@@ -41,12 +43,9 @@ def one_input(data):
     with contextlib.suppress(UserError):
         References(INPUT)
     for encoding in Encoding:
-        with contextlib.suppress(otlp.Refused):
-            accepted = otlp.accept(data, encoding)
-            assert (
-                not accepted.spans
-                or len(otlp.spans_in(accepted.message, encoding)) == accepted.spans
-            )
+        with contextlib.suppress(Refused):
+            accepted = accept(data, encoding)
+            assert not accepted.spans or len(spans_in(accepted.message, encoding)) == accepted.spans
 
 
 def seed(corpus):

@@ -1,4 +1,4 @@
-"""What the exporters share: they never raise, and they catch up when no spans are coming."""
+"""What the exporters share: they never raise, and they write turns even if no more spans come."""
 
 import os
 import threading
@@ -20,51 +20,51 @@ from otelvoice._support.process import on_fork
 from otelvoice.exporters._files import ROTATE_BYTES, append_lines
 
 DEFAULT_FOLDER = "otelvoice-run"
-_TICK_S = 0.25
+_PERIOD_S = 0.25
 
-# How much to write: what has settled; all that is whole; everything, for the last time.
+# What to write: the turns that are final; every turn that lacks no span; or everything.
 Urgency = Literal["due", "flush", "final"]
-DELAYS: dict[Urgency, dict[str, float]] = {  # as `LiveRecords.take` has them
+DELAYS: dict[Urgency, dict[str, float]] = {  # arguments of `LiveRecords.take`
     "due": {},
     "flush": {"settle_s": 0},
     "final": {"settle_s": 0, "late_span_timeout_s": 0},
 }
 
 
-class CatchingUpExporter(SpanExporter, ABC):
+class BufferingExporter(SpanExporter, ABC):
     def __init__(self) -> None:
         self._closed = False
-        self._start_afresh()
+        self._reset_all()
         _exporters.add(self)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         self._inbox.extend(spans)
-        return SpanExportResult.SUCCESS if self._catch_up("due") else SpanExportResult.FAILURE
+        return SpanExportResult.SUCCESS if self._write_pending("due") else SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return self._catch_up("flush")
+        return self._write_pending("flush")
 
     def shutdown(self) -> None:
-        self._catch_up("final")
+        self._write_pending("final")
 
     @abstractmethod
     def _reset(self) -> None:
-        """Hold nothing: at the start, and in a forked child, whose parent writes what it held."""
+        """Empty any buffers. A forked child does so too, as its parent will write them."""
 
     @abstractmethod
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
         """Take in `spans` and write what `urgency` calls for. False if anything was dropped."""
 
-    def _is_behind(self) -> bool:
+    def _has_unwritten(self) -> bool:
         return False
 
-    def _start_afresh(self) -> None:
+    def _reset_all(self) -> None:
         self._lock = threading.RLock()
         self._inbox: deque[ReadableSpan] = deque()
-        self._busy = self._ticking = False
+        self._busy = self._has_timer = False
         self._reset()
 
-    def _catch_up(self, urgency: Urgency) -> bool:
+    def _write_pending(self, urgency: Urgency) -> bool:
         with self._lock:
             if self._busy:  # the garbage collector ended a span in the middle of a write
                 return True
@@ -81,29 +81,31 @@ class CatchingUpExporter(SpanExporter, ABC):
                 return False
             finally:
                 self._busy = False
-                self._keep_ticking()
+                self._start_timer()
 
-    def _keep_ticking(self) -> None:
-        if not self._ticking and self._has_work():
+    def _start_timer(self) -> None:
+        if not self._has_timer and self._has_work():
             with suppress(RuntimeError):  # the interpreter is exiting, and shutdown will follow
-                threading.Thread(target=self._tick, name="otelvoice-tick", daemon=True).start()
-                self._ticking = True
+                threading.Thread(
+                    target=self._write_periodically, name="otelvoice-tick", daemon=True
+                ).start()
+                self._has_timer = True
 
     def _has_work(self) -> bool:
-        return not self._closed and (bool(self._inbox) or self._is_behind())
+        return not self._closed and (bool(self._inbox) or self._has_unwritten())
 
-    def _tick(self) -> None:
+    def _write_periodically(self) -> None:
         while True:
-            time.sleep(_TICK_S)
+            time.sleep(_PERIOD_S)
             give_way(True)
             with self._lock:
-                self._catch_up("due")
+                self._write_pending("due")
                 if not self._has_work():
-                    self._ticking = False
+                    self._has_timer = False
                     return
 
 
-class FileExporter(CatchingUpExporter):
+class FileExporter(BufferingExporter):
     file_name: ClassVar[str]
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
@@ -143,10 +145,10 @@ class LinesExporter(FileExporter):
         )
 
 
-_exporters: weakref.WeakSet[CatchingUpExporter] = weakref.WeakSet()
+_exporters: weakref.WeakSet[BufferingExporter] = weakref.WeakSet()
 
 
 @on_fork
-def _leave_the_rest_to_the_parent() -> None:
+def _reset_in_forked_child() -> None:
     for exporter in _exporters:
-        exporter._start_afresh()
+        exporter._reset_all()

@@ -14,8 +14,8 @@ from otelvoice.exporters._perfetto.slices import draw_turn
 from otelvoice.exporters._sdk import from_sdk
 
 _DETAILS_A_TURN = 20
-_SHORTEST_REST_S = 1.0
-_REST_PER_WORK = 50  # drawing shares the GIL with the app: keep it to 2% of the time
+_SHORTEST_PAUSE_S = 1.0
+_PAUSE_PER_DRAWING = 50  # drawing shares the GIL with the app: keep it to 2% of the time
 
 
 class ChromeTraceExporter(FileExporter):
@@ -35,9 +35,9 @@ class ChromeTraceExporter(FileExporter):
         self._assembler = Assembler()
         self._details = Details(limit=self._max_turns * _DETAILS_A_TURN)
         self._changed = False
-        self._rest_until = 0.0
+        self._next_drawing_at = 0.0
 
-    def _is_behind(self) -> bool:
+    def _has_unwritten(self) -> bool:
         return self._changed
 
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
@@ -48,7 +48,7 @@ class ChromeTraceExporter(FileExporter):
             while len(groups) > self._max_turns:
                 self._assembler.evict(next(iter(groups)))
         self._changed = self._changed or bool(spans and groups)
-        due = self._changed and (urgency != "due" or time.monotonic() >= self._rest_until)
+        due = self._changed and (urgency != "due" or time.monotonic() >= self._next_drawing_at)
         written = self._attempt(self._redraw, "updates of the Perfetto trace", 1) if due else True
         if urgency == "final" and self._file:
             self._file.release()
@@ -63,6 +63,6 @@ class ChromeTraceExporter(FileExporter):
         trace = chrome_trace(draw_turn(turn, self._details) for turn in paced(latest))
         for group in self._assembler.groups.values():
             group.shed()
-        rest = max(_SHORTEST_REST_S, (time.thread_time() - began) * _REST_PER_WORK)
-        self._changed, self._rest_until = False, time.monotonic() + rest
+        pause = max(_SHORTEST_PAUSE_S, (time.thread_time() - began) * _PAUSE_PER_DRAWING)
+        self._changed, self._next_drawing_at = False, time.monotonic() + pause
         self._file.replace(trace)

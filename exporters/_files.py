@@ -36,7 +36,7 @@ def append_lines(path: Path, lines: bytes, rotate_bytes: int) -> None:
 def _append(file: FileIO, size: int, lines: bytes) -> None:
     if size and lines:
         file.seek(size - 1)
-        if file.read(1) != b"\n":  # a killed writer tore its last line: do not spoil ours too
+        if file.read(1) != b"\n":  # a killed writer left half a line, so start a new one
             lines = b"\n" + lines
     try:
         rest = memoryview(lines)
@@ -57,21 +57,21 @@ class Snapshot:
 
     def replace(self, content: bytes) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_name(f".{self._path.name}.{os.getpid()}-{id(self):x}.tmp")
+        temporary = self._path.with_name(f".{self._path.name}.{os.getpid()}-{id(self):x}.tmp")
         try:
-            draft.write_bytes(content)
+            temporary.write_bytes(content)
             if self._claim is None:
                 self._claim_name()
-            draft.replace(self._path)
+            temporary.replace(self._path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
     def release(self) -> None:
         if self._claim:
             self._claim.close()
 
     def _claim_name(self) -> None:
-        """The name passes from a finished run to the next; a running one keeps it."""
+        """If a running process holds the name, take another. A finished run's file is set aside."""
         self._claim = FileIO(self._path.with_name(f".{self._path.name}.lock"), "a")
         if _is_held_by_another(self._claim):
             self._path = _unused_name(self._path)
@@ -97,7 +97,7 @@ def _set_aside(path: Path) -> None:
 
 
 def _unused_name(path: Path) -> Path:
-    """These sort by age, and before `path` itself."""
+    """The names made here sort by age, and before `path` itself."""
     stem = f"{path.stem}.{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
     names = (f"{stem}-{count:04}-{os.getpid()}{path.suffix}" for count in itertools.count())
     return next(unused for name in names if not (unused := path.with_name(name)).exists())

@@ -1,4 +1,4 @@
-"""Turns, as they settle, into the histograms of an OpenTelemetry meter provider."""
+"""Records each final turn in the histograms of an OpenTelemetry meter provider."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -10,13 +10,13 @@ from otelvoice._assembly.live import MAX_WAITING, LiveRecords
 from otelvoice._model.metrics import Counted, Instrument, MetricLabels, observations
 from otelvoice._support.pacing import paced
 from otelvoice._support.version import VERSION
-from otelvoice.exporters._base import DELAYS, CatchingUpExporter, Urgency
+from otelvoice.exporters._base import DELAYS, BufferingExporter, Urgency
 from otelvoice.exporters._sdk import from_sdk
 
-_REMEMBERED = 5 * MAX_WAITING
+_TURNS_REMEMBERED = 5 * MAX_WAITING
 
 
-class MetricsExporter(CatchingUpExporter):
+class MetricsExporter(BufferingExporter):
     """`provider` gives None for as long as the app has no meter provider."""
 
     def __init__(self, provider: Callable[[], MeterProvider | None]) -> None:
@@ -29,7 +29,7 @@ class MetricsExporter(CatchingUpExporter):
         self._live = LiveRecords()
         self._counted: OrderedDict[Hashable, Counted] = OrderedDict()
 
-    def _is_behind(self) -> bool:
+    def _has_unwritten(self) -> bool:
         return self._live.waiting
 
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:
@@ -41,7 +41,7 @@ class MetricsExporter(CatchingUpExporter):
             key = hash((record.trace_id, record.span_id, record.position))
             counted = self._counted.get(key, Counted.NOT_YET)
             self._counted[key] = max(counted, Counted.after(record))
-            if len(self._counted) > _REMEMBERED:
+            if len(self._counted) > _TURNS_REMEMBERED:
                 self._counted.popitem(last=False)
             service, language = self._labels.of(record)
             for instrument, name, value in observations(record, turn, counted):

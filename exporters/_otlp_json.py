@@ -13,7 +13,7 @@ from otelvoice._support.pacing import paced
 from otelvoice.exporters._base import LinesExporter, Urgency
 from otelvoice.exporters._sdk import plain
 
-_SPANS_A_LINE = 128  # a torn line costs no more than this
+_SPANS_A_LINE = 128  # a line that a crash cuts short loses no more than this
 _KNOWS_IF_REMOTE, _IS_REMOTE = 0x100, 0x200
 
 Json = dict[str, Any]

@@ -19,7 +19,7 @@ class TurnRecordExporter(LinesExporter):
         self._live = LiveRecords()
         self._file_exists = False
 
-    def _is_behind(self) -> bool:
+    def _has_unwritten(self) -> bool:
         return self._live.waiting
 
     def _write(self, spans: list[ReadableSpan], urgency: Urgency) -> bool:

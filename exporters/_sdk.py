@@ -24,6 +24,6 @@ def from_sdk(span: ReadableSpan) -> Span:
 
 
 def plain(attributes: Mapping[str, Any] | None) -> Mapping[str, Any]:
-    """The SDK's mapping takes a Python call for each item, and its copy takes none."""
+    """A plain dict, which is much faster to iterate over than the SDK's mapping."""
     copy = getattr(attributes, "copy", None)
     return copy() if copy else dict(attributes or {})

@@ -17,10 +17,10 @@ MOST_DRIFT = 0.15
 
 _NEAR_S = 0.25  # a framework's speech end may be this far from the true one
 _LOOSEST_FIT_S, _FINEST_FIT_S = 0.1, 0.01  # root mean square
-_CHANCE = 0.025
+_CHANCE = 0.025  # the most that is allowed of a fit being an accident
 _ANCHORS, _NEIGHBOURS, _SEEDS_GROWN = 6, 5, 6
-_MOST_LOST = 0.1
-_EARLIEST_S = -0.12  # nobody hears an answer before it is sent; this much is error
+_MOST_UNMATCHED = 0.1  # of the turns
+_EARLIEST_S = -0.12  # an answer cannot be heard before it is sent, beyond this error
 _WIDEST_SCATTER_S = 0.25
 
 Times = NDArray[np.float64]
@@ -68,7 +68,7 @@ class _Fit:
     @property
     def is_possible(self) -> bool:
         too_early = (self.unseen < _EARLIEST_S).mean()
-        return bool(too_early <= _MOST_LOST) and self.scatter <= _WIDEST_SCATTER_S
+        return bool(too_early <= _MOST_UNMATCHED) and self.scatter <= _WIDEST_SCATTER_S
 
 
 def align(call: Call, turns: Sequence[Turn]) -> Alignment:
@@ -108,7 +108,7 @@ def align(call: Call, turns: Sequence[Turn]) -> Alignment:
 
 
 def _waits(records: list[Record]) -> Times:
-    """To the first sound, as a recording does not know a filler from the answer."""
+    """The waits to the first sound, as a recording cannot tell a filler from the answer."""
     return np.array([(record.perceived_ms or record.wait_ms or 0) / 1000 for record in records])
 
 
@@ -131,7 +131,7 @@ def _conversations(turns: Sequence[Turn]) -> list[tuple[list[Turn], list[Turn]]]
 
 
 def _fits(heard: _Waits, traced: _Waits) -> Iterator[_Fit]:
-    """Guess that two turns of one are two of the other, and keep what the rest bear out."""
+    """Match two recorded turns to two traced ones, and keep the fits that other turns confirm."""
     count = len(traced.ends)
     seen: set[tuple[int, int]] = set()
     firsts = np.concatenate([np.arange(count - step) for step in (1, 2)])
@@ -147,13 +147,13 @@ def _fits(heard: _Waits, traced: _Waits) -> Iterator[_Fit]:
         for seed in np.argsort(np.minimum(misses, 2 * _NEAR_S).sum(axis=1))[:_SEEDS_GROWN]:
             fit = _grow(heard, traced, anchor, offsets[seed], paces[seed])
             pairs = set(zip(fit.heard, fit.traced, strict=True)) if fit else set()
-            if fit and len(pairs - seen) > len(pairs) * _MOST_LOST:
+            if fit and len(pairs - seen) > len(pairs) * _MOST_UNMATCHED:
                 seen |= pairs
                 yield fit
 
 
 def _grow(heard: _Waits, traced: _Waits, anchor: int, offset: float, pace: float) -> _Fit | None:
-    """Fit over ever more turns, as a small error in the pace is a large one an hour later."""
+    """Widen the fit step by step, as a small error in the pace is a large one an hour later."""
     distance = np.abs(np.arange(len(heard.ends)) - anchor - 0.5)
     for doubling in range(1, len(heard.ends).bit_length() + 2):
         nearest, misses = _nearest(traced.ends, (heard.ends - offset) / pace)
@@ -177,16 +177,16 @@ def _nearest(ordered: Times, times: Times) -> tuple[NDArray[np.intp], Times]:
 
 
 def _require_a_match(fit: _Fit, heard: _Waits, traced: _Waits, seconds: float, tried: int) -> None:
-    # Either may lack turns, by sampling or by starting late. If both lack the other's, they differ.
+    # One side may lack turns, through sampling or a late start. If both do, the calls differ.
     placed = fit.offset + fit.pace * traced.ends
     unheard = int(((placed > 0) & (placed < seconds)).sum()) - len(fit.heard)
     untraced = len(heard.ends) - len(fit.heard)
     spare = min(untraced, len(traced.ends) - len(fit.heard))
     tail = min(len(heard.ends) - 1 - fit.heard[-1], len(traced.ends) - 1 - fit.traced[-1])
     head = min(fit.heard[0], fit.traced[0])
-    if max(min(untraced, unheard), spare) > _MOST_LOST * len(fit.heard) or max(head, tail) > 1:
+    if max(min(untraced, unheard), spare) > _MOST_UNMATCHED * len(fit.heard) or max(head, tail) > 1:
         raise _mismatch(f"only {len(fit.heard)} of its {len(heard.ends)} answered turns line up")
-    # How often a stranger's turn would fall as near, for each turn that the fit could not move.
+    # The chance that another call would fit this well. Any two turns can be made to fit.
     near = 4 * max(fit.residual, _FINEST_FIT_S) / float(np.median(np.diff(heard.ends)))
     luck = near ** (len(fit.heard) - 2) * (1 + tried - len(fit.heard)) * (1 + untraced)
     if fit.residual > _LOOSEST_FIT_S or luck > _CHANCE:

@@ -15,11 +15,12 @@ _LONGEST_DELAY = hops(1.0)
 _MOST_COMPARED = hops(120)
 _LEAST_COMPARED = hops(0.5)
 _SYLLABLE = 25  # hops
-_LIKENESS, _PROMINENCE = 0.25, 4.5  # of the best delay: alone, and against the other delays
+_LEAST_CORRELATION = 0.25  # at the best delay
+_PROMINENCE = 4.5  # that correlation over the typical one at other delays
 _MARGIN = 5  # 7 dB, as an echo's strength varies within a band
-_RINGING, _DECAY = hops(0.3), 0.85  # a room: 0.7 dB a hop
+_RINGING, _DECAY = hops(0.3), 0.85  # a room's reverberation fades by 0.7 dB a hop
 _JITTER = 2  # hops
-_AROUND_SPEECH = 17  # frames; the rest of the source is noise, whose echo is only more noise
+_AROUND_SPEECH = 17  # frames; only the echo of speech, and of what is near it, matters
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,11 @@ def find_echo(source: Sound, target: Sound) -> Echo | None:
     speaking = speaking[:: len(speaking) // _MOST_COMPARED + 1]
     loudness = source.power[speaking].sum(axis=1)
     speaking = speaking[loudness > np.percentile(loudness, 90) / 300]  # not itself an echo
-    said, heard = _ripple(source)[speaking], _ripple(target)
-    likeness = np.array([_cosine(said, heard[speaking + lag]) for lag in range(_LONGEST_DELAY)])
-    delay = int(likeness.argmax())
-    chance = 1.48 * np.median(np.abs(likeness))
-    if likeness[delay] < max(_LIKENESS, _PROMINENCE * chance):
+    said, heard = _fluctuation(source)[speaking], _fluctuation(target)
+    similarity = np.array([_cosine(said, heard[speaking + lag]) for lag in range(_LONGEST_DELAY)])
+    delay = int(similarity.argmax())
+    chance = 1.48 * np.median(np.abs(similarity))
+    if similarity[delay] < max(_LEAST_CORRELATION, _PROMINENCE * chance):
         return None
     sent, returned = smooth(source.power[speaking]), smooth(target.power[speaking + delay])
     loud = sent >= np.percentile(sent, 70, axis=0)
@@ -71,8 +72,8 @@ def find_echo(source: Sound, target: Sound) -> Echo | None:
     return Echo(delay, np.minimum(gains, 10 * overall)) if overall < 1 or delay > _JITTER else None
 
 
-def _ripple(sound: Sound) -> Floats:
-    """Loudness less its mean over a syllable, so that merely taking turns is no likeness."""
+def _fluctuation(sound: Sound) -> Floats:
+    """Loudness less its mean over a syllable, so that taking turns does not look like an echo."""
     total = sound.power.sum(axis=1)
     level: Floats = np.log(total + total.mean() * 1e-4 + 1e-12)
     return level - smooth(level, _SYLLABLE)

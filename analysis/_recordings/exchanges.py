@@ -6,12 +6,12 @@ from typing import Literal
 from otelvoice._model.turn import NO_REPLY_AFTER_NS
 from otelvoice.audio._segments import Segment
 
-_USER_PAUSE_S = 0.5  # inside one breath of speech
-_AGENT_PAUSE_S = 0.7  # between its sentences: it has not stopped
+_USER_PAUSE_S = 0.5  # a shorter pause is part of one utterance
+_AGENT_PAUSE_S = 0.7  # a shorter pause is between sentences, and not a stop
 _BRIEF_S, _LONGEST_WORDLESS_S = 0.9, 1.0
 _STOPS_WITHIN_S, _CUT_OFF_WITHIN_S = 1.0, 3.0  # of the end of what the user said
 _TALKS_ON_S = 0.5
-_PATIENCE_S = NO_REPLY_AFTER_NS / 1e9
+_NO_REPLY_AFTER_S = NO_REPLY_AFTER_NS / 1e9
 _EDGE_S = 0.05
 
 
@@ -104,7 +104,7 @@ class _Follower:
             return
         if _is_noise(speech):
             self.conversation.asides.append(speech)
-        elif self._waiting and speech.start - self._waiting.end < _PATIENCE_S:
+        elif self._waiting and speech.start - self._waiting.end < _NO_REPLY_AFTER_S:
             self._waiting = _extended(self._waiting, speech)
         else:
             self.stop_waiting(speech.start)
@@ -114,13 +114,13 @@ class _Follower:
         said, self._waiting = self._waiting, None
         if said and is_brief(said):
             self.conversation.asides.append(said)
-        elif said and at_s - said.end >= _PATIENCE_S:
+        elif said and at_s - said.end >= _NO_REPLY_AFTER_S:
             self.conversation.exchanges.append(Exchange("no_reply", said, gave_up_s=at_s))
         elif said:
             self.conversation.exchanges.append(Exchange("cut_short", said))
 
     def _interrupts(self, speech: Segment, playing: Segment) -> bool:
-        """Note what became of speech over the agent's, and say whether the user got the floor."""
+        """Note what became of speech over the agent's, and return whether it begins a turn."""
         exchange, overrun = self.conversation.exchanges[-1], playing.end - speech.end
         if playing.end > self._seconds - _EDGE_S:
             stopped = False  # it was the recording that stopped

@@ -23,7 +23,7 @@ _SAME_LENGTH_S = 1
 
 
 class SilentSide(UserError):
-    """The recorder may have failed, and so may the agent."""
+    """One side has no speech: either the recorder or the agent failed."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def read_recording(
     sounds = listen(channels)
     sides = []
     for role, channel, sound, other in zip(
-        ("user", "agent"), channels, sounds, reversed(sounds), strict=True
+        ("caller", "agent"), channels, sounds, reversed(sounds), strict=True
     ):
         if sound.power.sum(axis=1).max() < _SILENT_POWER:
             raise SilentSide(f"the {role}'s side, {channel}, is silent")
@@ -96,18 +96,18 @@ def _channels(
     (file,) = files
     if file.channels == 1:
         raise UserError(
-            f"{file.path} is mono, and in a mix the user cannot be told from the agent. "
+            f"{file.path} is mono, and in a mix the caller cannot be told from the agent. "
             "Record two channels, or give a file for each side"
         )
     if file.channels > 2:
         raise UserError(
-            f"{file.path} has {file.channels} channels: keep the user's and the agent's"
+            f"{file.path} has {file.channels} channels: keep the caller's and the agent's"
         )
     return [Channel(file, user_channel), Channel(file, 1 - user_channel)]
 
 
 def listen(channels: Sequence[Channel]) -> list[Sound]:
-    """All of one length. Each channel has a thread, as the model runs without the GIL."""
+    """Gives sounds of equal length. Each channel has a thread, as the model frees the GIL."""
     listeners = [Listener(channel.file.rate) for channel in channels]
     heard: list[list[Sound | None]] = [[] for _ in channels]
     products = np.zeros((2, 2))
@@ -125,7 +125,7 @@ def listen(channels: Sequence[Channel]) -> list[Sound]:
     if products[0, 1] ** 2 > _SAME_SIGNAL**2 * products[0, 0] * products[1, 1]:
         raise UserError(
             f"{' and '.join(map(str, channels))} hold the same signal: it is a mono mix, in which "
-            "the user cannot be told from the agent"
+            "the caller cannot be told from the agent"
         )
     sounds = []
     for listener, parts in zip(listeners, heard, strict=True):

@@ -65,7 +65,7 @@ def utterances_in(
 
 def _utterance(speech: Mask, said: Segment) -> Utterance:
     first, last = int(said.start / FRAME_S), math.ceil(said.end / FRAME_S)
-    # Silero may hold on to the speech after its end, and the live endpointer waits for it.
+    # Silero may report speech past its true end, and the live endpointer would wait for that.
     while last < len(speech) and speech[last - 1] and last * FRAME_S < said.end + _LONGEST_LAG_S:
         last += 1
     return Utterance(speech[first:last].tolist(), said.end - first * FRAME_S)

@@ -1,4 +1,4 @@
-"""For the stage most over budget: what people usually change, and the data that points there."""
+"""What to try for a slow stage, and the figures that point to it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -52,7 +52,9 @@ def load_budget(path: Path) -> Budget:
     if not path.is_file() and preset:
         return Budget([Limit(metric, 95, ms) for metric, ms in preset.items()], is_preset=True)
     if not path.exists() and not path.suffix:
-        raise UserError(f"{path} is no budget file and no preset{suggest(str(path), PRESETS)}")
+        raise UserError(
+            f"{path} is neither a budget file nor a preset{suggest(str(path), PRESETS)}"
+        )
     return load_toml(path, "budget", _parse)
 
 
@@ -72,7 +74,7 @@ def _parse(document: dict[str, Any]) -> Budget:
         else:
             raise ValueError(f"{key!r} is not a setting{suggest(name, DEFAULT_RATES)}")
     if not limits and not rates:
-        raise ValueError("it sets no limit. Write, say, [p95] and under it e2e_ms = 1000")
+        raise ValueError("it sets no limit. For example, write [p95] and under it wait_ms = 1000")
     return Budget(limits, DEFAULT_RATES | rates)
 
 

@@ -19,13 +19,13 @@ from otelvoice.analysis._turns.table import TurnTable
 
 Outcome = Literal["faster", "slower", "unclear"]
 
-# The chances of a false verdict from each test, which add up to 4%.
-_CENTRE, _TAIL, _LOSSES = 0.02, 0.015, 0.005
-_STAGES = 0.05
+# The chance of a false verdict that each test is allowed. They add up to 4%.
+_ALPHA = {"centre": 0.02, "tail": 0.015, "no_reply": 0.005}
+_STAGES_ALPHA = 0.05
 _FEWEST_CALLS = 5
 _SMALLEST_CHANGE_MS = 1.0
 _WORTH_FINDING = 0.05  # of the median
-_Z_FOR_POWER = 2.33 + 0.84  # for `_CENTRE`, with four chances in five
+_Z_FOR_POWER = 2.33 + 0.84  # for the centre's test, with 80% power
 _RESAMPLES, _MOST_RESAMPLED = 1_000, 5_000
 
 
@@ -100,7 +100,7 @@ class _Sides:
 
 
 def _call_numbers(turns: TurnTable) -> Numbers:
-    """In order of first appearance, so that what the calls are named cannot sway a shuffle."""
+    """Numbers calls in order of appearance, so that their names cannot affect a shuffle."""
     firsts = np.unique(turns.calls, return_index=True)[1]
     return np.argsort(np.argsort(firsts))[turns.calls]
 
@@ -113,11 +113,7 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
     sides = _Sides(a.answered.known(total), b.answered.known(total), pair_by)
     values = sides.values(total)
     tests = {"centre": sides.test.centre(*values), "tail": sides.test.tail(*values)}
-    moved = {
-        name: t.is_higher
-        for name, t in tests.items()
-        if t.p_value <= (_CENTRE, _TAIL)[name == "tail"]
-    }
+    moved = {name: test.is_higher for name, test in tests.items() if test.p_value <= _ALPHA[name]}
     verdict, reason = _verdict(moved, a, b, sides.test.calls)
     stages = [s for s in STAGES if any(values.any() for values in sides.values(s))]
     return Comparison(
@@ -135,7 +131,7 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
 
 
 def _common_total(sides: list[TurnTable]) -> str:
-    """Playback on one side only would look like a slowdown."""
+    """The total that both sides have: playback measured on one alone would look like a slowdown."""
 
     def coverage(metric: str) -> float:
         return min(len(side.known(metric)) / len(side) for side in sides)
@@ -176,7 +172,7 @@ def _verdict(moved: dict[str, bool], a: TurnTable, b: TurnTable, calls: int) -> 
         rates = f"more turns {what} ({lost_a.mean():.1%} to {lost_b.mean():.1%})"
         if status == "no_reply":
             test = Unpaired(_call_numbers(owed[0]), _call_numbers(owed[1]))
-            if test.centre(lost_a, lost_b).p_value <= _LOSSES:
+            if test.centre(lost_a, lost_b).p_value <= _ALPHA[status]:
                 return "slower", rates
         if moved:
             return "unclear", f"the answered turns are faster, but {rates}"
@@ -200,7 +196,7 @@ def _changed_stages(sides: _Sides, stages: list[str]) -> list[str]:
             found[stage] = p_value, size
     changed = []
     for place, stage in enumerate(sorted(found, key=found.__getitem__)):
-        if found[stage][0] > _STAGES / (len(found) - place):
+        if found[stage][0] > _STAGES_ALPHA / (len(found) - place):
             break
         changed.append(stage)
     return sorted(changed, key=lambda stage: -found[stage][1])
@@ -216,17 +212,12 @@ def _changes(sides: _Sides, metric: str) -> dict[str, Change]:
             continue
         (low_a, high_a), (low_b, high_b) = a.interval(percent), b.interval(percent)
         change = at_b - at_a
-        # Each side's own reach, added as independent errors are (Zou and Donner's MOVER).
-        low = (
-            None
-            if low_b is None or high_a is None
-            else change - math.hypot(at_b - low_b, high_a - at_a)
-        )
-        high = (
-            None
-            if high_b is None or low_a is None
-            else change + math.hypot(high_b - at_b, at_a - low_a)
-        )
+        # Combine the two sides' intervals as independent errors (Zou and Donner's MOVER).
+        low = high = None
+        if low_b is not None and high_a is not None:
+            low = change - math.hypot(at_b - low_b, high_a - at_a)
+        if high_b is not None and low_a is not None:
+            high = change + math.hypot(high_b - at_b, at_a - low_a)
         one_each = len(a) == len(b) == len(sides.a)
         if low is not None and high is not None and one_each and sides.can_resample():
             low, high = _resampled(sides, metric, percent)
@@ -236,7 +227,7 @@ def _changes(sides: _Sides, metric: str) -> dict[str, Change]:
 
 
 def _resampled(sides: _Sides, metric: str, percent: int) -> tuple[float, float]:
-    """Pairs move together, which makes the change surer than either side."""
+    """A bootstrap interval, which is narrower because the two turns of a pair vary together."""
     count = sides.test.calls
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
     percentiles = []
@@ -251,7 +242,7 @@ def _resampled(sides: _Sides, metric: str, percent: int) -> tuple[float, float]:
 
 
 def _more_turns(sides: _Sides, total: str) -> int:
-    """To find the difference seen or, if that is smaller, one of 5%."""
+    """The turns needed to detect the difference seen, or one of 5% if that is larger."""
     a, b = sides.values(total)
     have = min(len(a), len(b))
     if isinstance(sides.test, Paired):
@@ -271,7 +262,7 @@ def _more_turns(sides: _Sides, total: str) -> int:
 
 
 def _variance_of_mean(values: Floats, calls: Numbers) -> float:
-    # The tests use ranks, which outliers do not sway; nor should they sway this.
-    tamed = np.clip(values, *np.percentile(values, [5, 95]))
-    excess = np.bincount(calls, tamed - tamed.mean())
+    # Clip outliers: the tests use ranks, so outliers do not affect them either.
+    clipped = np.clip(values, *np.percentile(values, [5, 95]))
+    excess = np.bincount(calls, clipped - clipped.mean())
     return 1.25 * float(excess @ excess) / len(values) ** 2

@@ -36,7 +36,7 @@ class Tail:
 @dataclass(frozen=True)
 class Pattern:
     name: str  # slow_first_turn or growing_wait
-    ms: float  # more than later turns; more with each turn
+    ms: float  # the first turn's extra wait, or the growth with each turn
     conversations: int
     mostly: str | None
 
@@ -89,7 +89,7 @@ def largest_part(record: Record, by_path: bool = True) -> str | None:
 
 
 def _difference(these: TurnTable, those: TurnTable) -> dict[str, float]:
-    """In the mean wait, by kind of work or, unless all turns have that, by stage."""
+    """The difference in the mean wait: by kind of work if all turns have a path, else by stage."""
     means = (
         TurnTable.mean_path if these.has_paths() and those.has_paths() else TurnTable.mean_stages
     )
@@ -100,7 +100,7 @@ def _difference(these: TurnTable, those: TurnTable) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class _Calls:
-    """Turns, call after call."""
+    """Turns, ordered so that those of each call are together."""
 
     turns: TurnTable
     call: Indices  # from 0, for each turn
@@ -109,7 +109,6 @@ class _Calls:
 
     @classmethod
     def of(cls, turns: TurnTable) -> "_Calls":
-        """`turns` of one call are together."""
         begins = np.diff(turns["call"], prepend=-1) != 0
         call = np.cumsum(begins) - 1
         number = np.arange(len(turns)) - np.flatnonzero(begins)[call]
@@ -168,7 +167,7 @@ def _growing_wait(calls: _Calls, noticeable: float) -> Pattern | None:
     spread = float((x * x).sum())
     slope = float((x * y).sum()) / spread
     error = math.sqrt(float(((y - slope * x) ** 2).sum()) / freedom / spread)
-    if count >= _CALLS_FOR_A_TEST:  # neighbouring turns are alike, so ask the calls to agree
+    if count >= _CALLS_FOR_A_TEST:  # turns of a call are alike, so use the error between calls
         error = max(error, math.sqrt((calls.sums(x * (y - slope * x)) ** 2).sum()) / spread)
     if slope <= 3.5 * error or slope * calls.sizes.mean() < noticeable:
         return None
@@ -178,6 +177,6 @@ def _growing_wait(calls: _Calls, noticeable: float) -> Pattern | None:
 
 
 def _median(values: Floats) -> float:
-    """numpy's would import `numpy.ma`, which takes longer than a small report."""
+    """`np.median` imports `numpy.ma`, which takes longer than a whole small report."""
     ordered = np.sort(values)
     return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2

@@ -116,12 +116,10 @@ def _judge_limit(turns: Measures, limit: Limit, confidence: float | None) -> Lim
         )
     over = max(round(measured - limit.ms, 3), 0.0)
     within: bool | None = not over
-    if confidence is not None:  # each claim is one-sided
+    if confidence is not None:  # use each end as a one-sided bound
         low, high = sample.interval(limit.percent, 2 * confidence - 1)
-        surely_over, surely_within = (
-            low is not None and low > limit.ms,
-            high is not None and high <= limit.ms,
-        )
+        surely_over = low is not None and low > limit.ms
+        surely_within = high is not None and high <= limit.ms
         within = False if surely_over else True if surely_within else None
     return LimitVerdict(
         limit.metric, limit.percent, limit.ms, measured, over, len(sample), sample.estimated, within

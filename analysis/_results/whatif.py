@@ -1,4 +1,4 @@
-"""What a change would buy: of chosen work, of halving each kind, and of caches."""
+"""Predicts the wait after a given change, after halving each kind of work, or with caches."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -125,7 +125,7 @@ def _rank(turns: Sequence[Turn], kinds: list[str]) -> list[Gain]:
         return [sample.percentile(percent) or 0 for percent in (50, 95)]
 
     def halved(record: Record, facts: TurnFacts | None, kind: str) -> float:
-        if record.path and kind not in record.path:  # off the path, less of it buys nothing
+        if record.path and kind not in record.path:  # work off the path does not affect the wait
             return _wait_of(record)
         return predict_wait(record, facts, Changes(scale={kind: 0.5}))
 

@@ -11,7 +11,7 @@ from otelvoice._support.text import decode_text
 from otelvoice.analysis._sources.input_file import MAX_DOCUMENT_BYTES, InputFile
 
 _OPENS_BLOCK = re.compile(rb"(\{|\[|\[\s*\{|\{.*[\[{,])\s*$")
-# Printers indent all but the closing bracket. Logs indent too, but not before these characters.
+# A line inside pretty-printed JSON. Logs indent lines too, but not before these characters.
 _INSIDE_BLOCK = re.compile(rb'\s*["\]},]|\s+([{\[]|(-?[\d.eE+-]+|true|false|null|NaN),?\s*$)')
 _CLOSES_BLOCK = re.compile(rb"[\]}][\]}\s]*$")
 
@@ -29,7 +29,9 @@ def json_texts(file: InputFile) -> Iterator[tuple[int, bytes]]:
                 yield first, bytes(block)
                 block.clear()
             continue
-        text = line if len(line) > 999 and line[:1] == b"{" else line.strip()  # that would copy it
+        text = (
+            line if len(line) > 999 and line[:1] == b"{" else line.strip()
+        )  # spare a long line a copy
         if len(text) < 200 and _OPENS_BLOCK.match(text):
             if block:
                 yield first, bytes(block)

@@ -83,7 +83,7 @@ class TurnLoader:
             except IsRecording:
                 recordings.append(file)
             except UnknownFormat as error:
-                if ".jsonl" in file.suffixes:  # meant to be read, so the reason matters
+                if ".jsonl" in file.suffixes:  # probably meant to be read, so give the reason
                     self._warn(f"skipped {error}")
                 else:
                     skipped.append(file)
@@ -114,10 +114,10 @@ class TurnLoader:
     def _turns(self) -> Iterator[Turn]:
         yield from self._without_ids
         for facts in self._assembler.drain():
-            twin = self._with_ids.pop((facts.trace_id, facts.span_id, facts.position), None)
-            # Spans win, unless some are lost and the record was made when they were not.
-            if facts.problems and twin and twin[0].status != "incomplete":
-                yield twin
+            stored = self._with_ids.pop((facts.trace_id, facts.span_id, facts.position), None)
+            # Prefer the spans, unless some are missing and a stored record is complete.
+            if facts.problems and stored and stored[0].status != "incomplete":
+                yield stored
             else:
                 yield build_record(facts), facts
         yield from self._with_ids.values()

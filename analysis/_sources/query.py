@@ -27,7 +27,7 @@ class Query:
     selection: Selection = field(default_factory=Selection)
     mapped: Dialect | None = None
     user_channel: int = 0
-    may_fork: bool = False  # not inside somebody else's program
+    may_fork: bool = False  # the Python API must not fork its caller's program
 
     def table(self, on_other_span: Callable[[Span], None] | None = None) -> TurnTable:
         """In time order. Raises `UserError` if there is no turn."""

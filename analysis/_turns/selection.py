@@ -14,7 +14,7 @@ from otelvoice.analysis._turns.times import parse_time, utc_text
 
 
 class NoTurns(UserError):
-    """The selection is sound, and empty."""
+    """The selection is valid, but no turn matches it."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,8 @@ class Selection:
         cls, where: Sequence[str], since: str | datetime | None, until: str | datetime | None
     ) -> "Selection":
         parse_conditions(where)
-        return cls(
-            where,
-            parse_time(since) if since else -math.inf,
-            parse_time(until) if until else math.inf,
-        )
+        since_ms = parse_time(since) if since else -math.inf
+        return cls(where, since_ms, parse_time(until) if until else math.inf)
 
     @property
     def has_window(self) -> bool:
@@ -47,7 +44,7 @@ class Selection:
         return table
 
     def pick(self, every: TurnTable) -> TurnTable:
-        """Raises `NoTurns`, which says what there is, if no turn is left."""
+        """If no turn matches, raises `NoTurns` with the values or times that the turns have."""
         if picked := self.matching(every):
             return picked
         table = every
@@ -59,4 +56,4 @@ class Selection:
         times, span = table.known("time")["time"], "have no time of day"
         if len(times):
             span = f"are from {utc_text(times.min())} to {utc_text(times.max())} UTC"
-        raise NoTurns(f"no turns lie in that time: these {span}")
+        raise NoTurns(f"no turns match --since and --until: these {span}")

@@ -36,16 +36,16 @@ def tail_scores(values: Floats) -> Floats:
 
 
 class Unpaired:
-    """Deals whole calls to the two sides at random, and sees how often that differs as much."""
+    """A permutation test that assigns whole calls to the two sides at random."""
 
     def __init__(self, calls_a: Numbers, calls_b: Numbers) -> None:
         self._calls = np.concatenate([calls_a, calls_b + calls_a.max() + 1])
         self._sizes = np.bincount(self._calls)
         self._in_b = np.arange(len(self._sizes)) > calls_a.max()
         self.calls = int(min(self._in_b.sum(), (~self._in_b).sum()))
-        self._deals: NDArray[np.bool_] | None = None
+        self._shuffles: NDArray[np.bool_] | None = None
         if self.calls <= _MOST_CALLS_SHUFFLED and _SHUFFLES * len(self._sizes) <= _MOST_CELLS:
-            self._deals = _rng().permuted(np.tile(self._in_b, (_SHUFFLES, 1)), axis=1)
+            self._shuffles = _rng().permuted(np.tile(self._in_b, (_SHUFFLES, 1)), axis=1)
 
     def centre(self, a: Floats, b: Floats) -> Evidence:
         return self._test(ranks(np.concatenate([a, b])))
@@ -57,8 +57,8 @@ class Unpaired:
         excess = np.bincount(self._calls, scores) - self._sizes * scores.mean()
         count, share = len(excess), self._in_b.mean()
         variance = float(excess @ excess) * share * (1 - share) * count / (count - 1)
-        dealt = None if self._deals is None else self._deals @ excess
-        return _evidence(float(excess[self._in_b].sum()), variance, dealt)
+        by_chance = None if self._shuffles is None else self._shuffles @ excess
+        return _evidence(float(excess[self._in_b].sum()), variance, by_chance)
 
 
 class Paired:
@@ -109,5 +109,5 @@ def _evidence(observed: float, variance: float, by_chance: Floats | None) -> Evi
     return Evidence(min(2 * (as_far + 1) / (len(by_chance) + 1), 1.0), observed > 0)
 
 
-def _rng() -> "np.random.Generator":  # in quotes, as naming it would import it
+def _rng() -> "np.random.Generator":  # quoted, as numpy loads `random` on first use
     return np.random.default_rng(0)  # the same input must give the same verdict

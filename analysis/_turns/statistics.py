@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Interval = tuple[float | None, float | None]
 
-_INWARD = 0.85
-_DEVIATIONS_SUMMED = 12  # the binomial's mass beyond this many is nothing
+_INWARD = 0.85  # of a percentile's distance from the median
+_DEVIATIONS_SUMMED = 12  # beyond this many standard deviations, the mass is negligible
 
 
 def nearest_rank(percent: float, count: int) -> int:
@@ -23,7 +23,7 @@ def nearest_rank(percent: float, count: int) -> int:
 
 
 class Distribution(ABC):
-    """The known values of one metric. It asks for all it needs at once, as a database prefers."""
+    """The known values of one metric. It asks for many at once, as each may cost a query."""
 
     count: int
     estimated: int
@@ -43,7 +43,7 @@ class Distribution(ABC):
     def _clustering(self, limits: Sequence[float]) -> list[tuple[int, float]]:
         """How many values are at most each limit, and how unevenly they fall among the calls.
 
-        The latter is the sum over calls of the square of their count less their fair share.
+        The latter is the sum over calls of (count - expected count) squared.
         """
 
     def __len__(self) -> int:
@@ -129,7 +129,7 @@ class Sample(Distribution):
     def _clustering(self, limits: Sequence[float]) -> list[tuple[int, float]]:
         found = {}
         for limit in set(limits):
-            above = self._calls.compress(self._unsorted > limit)  # the fewer, and the same squares
+            above = self._calls.compress(self._unsorted > limit)  # fewer than below; same squares
             counts = np.bincount(above, minlength=len(self._sizes))
             excess = counts - len(above) / self.count * self._sizes
             found[limit] = self.count - len(above), float(np.square(excess).sum())

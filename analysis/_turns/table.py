@@ -20,12 +20,12 @@ from otelvoice.analysis._turns.measures import AGREEMENT_MS, Disagreements, Grou
 from otelvoice.analysis._turns.statistics import Sample
 
 SEGMENTS = ("endpoint_and_asr", "to_llm_input", "to_first_token", "to_sound")
-# In order of occurrence. A path with work of any other kind is read from its record.
+# The keys of `path` that have a column. A path with any other key is read from its record.
 KINDS = (
     *("endpoint", "asr_final", "retrieve", "tool", "llm"),
     *("text_buffer", "tts", "playback", "untraced"),
 )
-# Text is held as a fingerprint: turns that share one need only one of their records read.
+# Text is stored as a hash, so only one record need be read for all the turns that share it.
 _ABOUT = ("time", "status", "estimated", "path", "call", "labels", "remarks")
 COLUMNS = (*_ABOUT, *METRICS, *SEGMENTS, *(f"path.{kind}" for kind in KINDS))
 
@@ -34,7 +34,7 @@ Indices = NDArray[np.intp]
 Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
 Fetch = Callable[[list[int]], Sequence[Turn]]
 
-_NO_PATH, _USUAL_PATH, _OWN_PATH = range(3)
+_NO_PATH, _USUAL_PATH, _CUSTOM_PATH = range(3)
 _FETCHED_AT_ONCE = 2_000
 _PLACE = {name: place for place, name in enumerate(COLUMNS)}
 _STATUS: dict[str, int] = {status: code for code, status in enumerate(STATUSES)}
@@ -51,7 +51,7 @@ def row_of(record: Record) -> bytes:
         record.time,
         _STATUS[record.status],
         estimated,
-        _NO_PATH if not path else _USUAL_PATH if _KINDS.issuperset(path) else _OWN_PATH,
+        _NO_PATH if not path else _USUAL_PATH if _KINDS.issuperset(path) else _CUSTOM_PATH,
         (record.conversation_id and _fingerprint(record.conversation_id)) or 0,
         _fingerprint(record.attributes),
         _fingerprint((record.problems, record.notes)) if record.problems or record.notes else 0,
@@ -76,14 +76,16 @@ def _segments(record: Record) -> list[float | None]:
     """A segment is unknown unless both of its ends are known."""
     wait, at = record.wait_ms or 0.0, record.at
     endpoint, transcript = at.get("endpoint", math.inf), at.get("transcript", math.inf)
-    heard = transcript if transcript <= wait and not transcript < endpoint <= wait else endpoint
+    understood = (
+        transcript if transcript <= wait and not transcript < endpoint <= wait else endpoint
+    )
     token = at.get("first_token")
     asked = (
         at.get("retrieved") if record.llm_ttft_ms is None else token and token - record.llm_ttft_ms
     )
     segments: list[float | None] = []
     reached, known = 0.0, True
-    for end in (heard if heard <= wait else None, asked, token, wait):
+    for end in (understood if understood <= wait else None, asked, token, wait):
         if end is None or end <= reached:
             segments.append(0.0 if known and end is not None else None)
         else:
@@ -94,7 +96,7 @@ def _segments(record: Record) -> list[float | None]:
 
 
 class TurnTable:
-    """Some of the rows of a table, in time order. `fetch` gives the turns of its rows."""
+    """Turns in time order, as rows of `COLUMNS`. `fetch` reads the full turns of some rows."""
 
     def __init__(self, table: Floats, rows: Indices, fetch: Fetch) -> None:
         self._table, self.rows, self._fetch = table, rows, fetch
@@ -126,7 +128,7 @@ class TurnTable:
         return self._fetch(self.rows.tolist())
 
     def each_record(self) -> Iterator[Record]:
-        """Without holding them all at once."""
+        """The records, without holding them all in memory."""
         for start in range(0, len(self), _FETCHED_AT_ONCE):
             yield from self.take(slice(start, start + _FETCHED_AT_ONCE)).records()
 
@@ -211,7 +213,7 @@ class TurnTable:
         return bool(self["path"].all())
 
     def mean_path(self) -> dict[str, float]:
-        own = self["path"] == _OWN_PATH
+        own = self["path"] == _CUSTOM_PATH
         totals = self.take(~own)._totals({kind: f"path.{kind}" for kind in KINDS})
         for record in self.take(own).each_record():
             for kind, ms in (record.path or {}).items():
@@ -246,7 +248,7 @@ class TurnTable:
         codes, values = self.labels(key)
         if not any(value is not None for value in values):
             keys = listed(self.label_keys() | {"id", "status"})
-            raise UserError(f"no turn has the attribute {key!r}: try {keys}")
+            raise UserError(f"no turn has the label {key!r}: try {keys}")
         return codes, values
 
     def groups(self, keys: Sequence[str]) -> Groups["TurnTable"]:
@@ -261,7 +263,7 @@ class TurnTable:
         return self._examples("labels")
 
     def _examples(self, *columns: str) -> tuple[Indices, Sequence[Record]]:
-        """The first record of each kind, by these columns, and each turn's place among them."""
+        """Groups turns by these columns. Returns each turn's group, and a record of each group."""
         kinds = _combined(np.unique(self[name], return_inverse=True)[1] for name in columns)
         firsts = np.full(kinds.max(initial=-1) + 1, len(self))
         firsts[kinds[::-1]] = np.arange(len(self))[::-1]

@@ -12,8 +12,8 @@ from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._turns.table import Turn, TurnTable, row_of
 
-_KEPT_WHOLE = 2_000
-_TURNS_A_BOX = 32
+_KEPT_UNCOMPRESSED = 2_000
+_TURNS_A_BATCH = 32
 
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(tuple[Record | None, TurnFacts | None]).decode
@@ -24,15 +24,16 @@ _split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 class TurnStore:
     rows: bytearray = field(default_factory=bytearray)
     span_ids: list[str] = field(default_factory=list)
-    _boxes: list[bytes | list[Turn]] = field(
-        default_factory=list
-    )  # for each turn, the one it is in
-    _places: bytearray = field(default_factory=bytearray)  # and where in that
+    # For each turn, the batch that holds it and its place there.
+    _batches: list[bytes | list[Turn]] = field(default_factory=list)
+    _places: bytearray = field(default_factory=bytearray)
 
     def add(self, turns: list[Turn]) -> None:
-        for start in range(0, len(turns), _TURNS_A_BOX):
-            part = turns[start : start + _TURNS_A_BOX]
-            self._boxes += [part if len(self._boxes) < _KEPT_WHOLE else _boxed(part)] * len(part)
+        for start in range(0, len(turns), _TURNS_A_BATCH):
+            part = turns[start : start + _TURNS_A_BATCH]
+            self._batches += [
+                part if len(self._batches) < _KEPT_UNCOMPRESSED else _compressed(part)
+            ] * len(part)
             self._places += bytes(range(len(part)))
         for record, _ in turns:
             self.rows += row_of(record)
@@ -43,18 +44,18 @@ class TurnStore:
     def extend(self, other: "TurnStore") -> None:
         self.rows += other.rows
         self.span_ids += other.span_ids
-        self._boxes += other._boxes
+        self._batches += other._batches
         self._places += other._places
 
     def table(self) -> TurnTable:
         """In time order. Records with no time of day stay in the order in which they were read."""
-        boxes, places = self._boxes, self._places
-        contents = lru_cache(64)(lambda box: _split(zlib.decompress(box)))
+        batches, places = self._batches, self._places
+        contents = lru_cache(64)(lambda batch: _split(zlib.decompress(batch)))
 
         def turn_at(row: int) -> Turn:
-            if not isinstance(box := boxes[row], bytes):
-                return box[places[row]]
-            record, facts = _unpack(contents(box)[places[row]])
+            if not isinstance(batch := batches[row], bytes):
+                return batch[places[row]]
+            record, facts = _unpack(contents(batch)[places[row]])
             return record or build_record(facts), facts  # type: ignore[arg-type]
 
         frame = TurnTable.of_rows(self.rows, lambda rows: list(map(turn_at, rows)))
@@ -63,8 +64,8 @@ class TurnStore:
         )
 
 
-def _boxed(turns: list[Turn]) -> bytes | list[Turn]:
-    try:  # where there are facts, they give the record again
+def _compressed(turns: list[Turn]) -> bytes | list[Turn]:
+    try:  # a record that has facts is not kept, as it can be built again
         return zlib.compress(_pack([(None, turn[1]) if turn[1] else turn for turn in turns]), 1)
     except (TypeError, ValueError, OverflowError):  # such as a label of 30 digits
         return turns

@@ -15,7 +15,7 @@ def findings_view(found: Findings) -> View:
 
 
 def _headline(found: Findings) -> Cell:
-    call = f"{found.recording} ({found.duration_s:,.0f} s)"
+    call = f"this {found.duration_s:,.0f} s recording"
     if not (waits := found.waits()):
         return f"The wait is unknown: no turn in {call} was answered.", "bad"
     median, worst = (figure(ms, waits.estimated) for ms in waits.percentiles((50, 100)))
@@ -79,7 +79,7 @@ def remarks(found: Findings) -> list[Cell]:
         )
     for stretches, sentence in (
         (found.overlaps, "The agent began to speak before the caller had finished at {}."),
-        (found.brief_sounds, 'Left out a brief sound, such as a cough or an "mm-hm", at {}.'),
+        (found.brief_sounds, 'A brief sound, such as a cough or an "mm-hm", is not a turn: at {}.'),
         (found.unfinished, "The recording ends too soon to show an answer to the speech at {}."),
     ):
         times = [f"{stretch.start_s:.1f} s" for stretch in stretches]

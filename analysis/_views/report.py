@@ -81,7 +81,8 @@ def _stages(report: Report) -> Table:
             name += f" ({counted(metric.n, 'turn')})"
         cells = ["  " * (key in STAGES) + name, *_percentiles(metric)]
         rows.append([*cells, "" if share is None else f"{share:.0%}", (key, "dim")])
-    return Table(["Time (ms)", *_PERCENTILES, "share", _KEY_TITLE], rows, "<>>>><")
+    header = ["Time (ms)", *_PERCENTILES, "share" * report.has_stages, _KEY_TITLE]
+    return Table(header, rows, "<>>>><")
 
 
 def _others(report: Report) -> Table:

@@ -42,8 +42,8 @@ def where_the_time_goes(report: Report) -> str:
 def basis(report: Report) -> list[Cell]:
     """Which turns the figures are from, and which were left out."""
     answered, timed = report.turns["answered"], report.metrics["wait_ms"].n
-    turns = counted(answered, "answered turn")
-    turns += f" in {counted(report.conversations, 'call')}" * bool(report.conversations)
+    calls = min(report.conversations, report.few_calls or answered)
+    turns = counted(answered, "answered turn") + f" in {counted(calls, 'call')}" * bool(calls)
     lines: list[Cell] = []
     if report.few_calls:
         lines.append(f"Based on only {turns}. Other calls may differ.")

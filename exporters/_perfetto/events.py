@@ -105,8 +105,8 @@ class _Layout:
         return tids
 
     def _flow(self, arrow: Arrow, pid: int, tids: dict[Slice, int]) -> Iterator[Json]:
-        # The importer binds each end to the slice that began last on its track, even one that is
-        # over, so both ends come as early in their slices as they can.
+        # Put both ends as early in their slices as possible: the importer binds each to the
+        # slice that began last on its track, even if that one has ended.
         source_start, source_end = self._bounds(arrow.source)
         target_start, target_end = self._bounds(arrow.target)
         leaves = source_start + 1

@@ -16,7 +16,8 @@ from starlette.types import ASGIApp
 from otelvoice._server.auth import Auth
 from otelvoice._server.dashboard.overview import overview
 from otelvoice._server.dashboard.parameters import keys_in, selection_in
-from otelvoice._server.receive.http import RETRY_AFTER, Receiver
+from otelvoice._server.receive.accept import Receiver
+from otelvoice._server.receive.http import HttpTransport
 from otelvoice._server.refusal import Refused
 from otelvoice._server.settings import Settings
 from otelvoice._server.store.store import Store
@@ -87,18 +88,18 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async def tend() -> None:
+        async def maintain() -> None:
             while True:
                 await asyncio.sleep(0.5)
-                await to_thread.run_sync(store.tend)
+                await to_thread.run_sync(store.maintain)
 
-        task = asyncio.create_task(tend())
+        task = asyncio.create_task(maintain())
         yield
         task.cancel()
         store.close()
 
     routes = [
-        Route("/v1/traces", receiver.receive, methods=["POST"]),
+        Route("/v1/traces", HttpTransport(receiver).receive, methods=["POST"]),
         Route("/healthz", health),
         Route("/", _in_threads(page, 2)),
         Route("/api/report", _in_threads(report, 1)),
@@ -112,7 +113,7 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
 def _in_threads(
     answer: Callable[[QueryParams], Response], threads: int
 ) -> Callable[[Request], Awaitable[Response]]:
-    """Each route has its own, so that a large report starves no other, and memory has a bound."""
+    """Each route has its own few threads, so a large report holds up no other route."""
     limiter = CapacityLimiter(threads)
 
     async def endpoint(request: Request) -> Response:
@@ -121,9 +122,9 @@ def _in_threads(
                 raise Refused(429, "too many requests are waiting")
             response = await to_thread.run_sync(answer, request.query_params, limiter=limiter)
         except (UserError, Refused) as error:
-            status = error.status if isinstance(error, Refused) else 400
-            headers = RETRY_AFTER if status in (429, 503) else None
-            response = Response(encode_json({"error": str(error)}), status, headers, _JSON)
+            refusal = error if isinstance(error, Refused) else Refused(400, str(error))
+            body = encode_json({"error": str(error)})
+            response = Response(body, refusal.status, refusal.headers, _JSON)
         response.headers.update(_HEADERS)
         return response
 

@@ -1,4 +1,4 @@
-"""Who may ask: by the name that they call the server, and by the token."""
+"""Refuses a request with a Host header that is not allowed, or without the token."""
 
 import base64
 import hmac
@@ -23,7 +23,7 @@ class Auth:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers, hosts, token = Headers(scope=scope), self._settings.hosts, self._settings.token
-        # Any web page can have its own name resolve to this machine, and so reach a local server.
+        # Stop DNS rebinding, in which a web page has its own name resolve to this machine.
         if hosts is not None and _name(headers.get("host", "")) not in hosts:
             return PlainTextResponse("this Host is not allowed: see --allow-host\n", 403)
         if token and scope["path"] not in _OPEN_PATHS:

@@ -14,7 +14,7 @@ class Settings:
     retention_s: float | None = None
     max_bytes: float | None = None  # of spans
     token: str | None = None
-    hosts: frozenset[str] | None = None  # the names that it answers to; None for any
+    hosts: frozenset[str] | None = None  # the Host headers allowed; None allows any
 
     def dialect(self) -> Dialect | None:
         return load_map(self.map) if self.map else None

@@ -27,7 +27,7 @@ _WAIT_FIELD = "if({0} IS NULL, '{1}', '{0}')".format(*WAIT_FIELDS)
 
 
 class DatabaseMeasures:
-    """`fetched` has those of the turns whose spans were read, as only they can have remarks."""
+    """`fetched` holds the turns whose spans were read. Only they can have problems or notes."""
 
     def __init__(self, connection: Connection, condition: str, fetched: TurnTable) -> None:
         self._connection, self._condition, self._fetched = connection, condition, fetched
@@ -66,7 +66,7 @@ class DatabaseMeasures:
             raise UserError(f"--by gives over {MOST_GROUPS} groups, the limit in a database")
         for place, key in enumerate(keys):
             if all(values[place] is None for values, _ in found):
-                raise UserError(f"no turn has the attribute {key!r}")
+                raise UserError(f"no turn has the label {key!r}")
         own = [[label(record, key) for key in keys] for record in self._fetched.records()]
         return {
             tuple(values): DatabaseMeasures(

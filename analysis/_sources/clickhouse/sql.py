@@ -1,4 +1,4 @@
-"""Pieces of SQL about one span's row. Nothing of the user's is in their text."""
+"""SQL expressions on a span's row. Users' values are always bound, never put in the text."""
 
 import math
 import unicodedata

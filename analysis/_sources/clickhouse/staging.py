@@ -35,7 +35,7 @@ _INDEX = f"toUInt64OrZero({attribute(names.INDEX)})"
 _MARKED = f"Events.Timestamp[indexOf(Events.Name, '{names.MARK_PREFIX}speech_end')]"
 _IS_KNOWN_FORMAT = f"{attribute(names.FORMAT)} = '{names.SPAN_FORMAT}'"
 
-# As a record has its time: speech end or else the turn's start, to the microsecond.
+# The same as `Record.time`: speech end or else the turn's start, to the microsecond.
 _TIME = "(intDiv(multiIf(silent != 0, silent, marked != 0, marked, started) + 500, 1000) * 1000)"
 _HAS_TOTALS = (
     f"stated NOT IN ('', 'incomplete') AND last <= ended AND children <= {_MOST_CHILDREN} "

@@ -130,7 +130,7 @@ def _hex_id(text: str) -> str:
 
 
 def _attributes(pairs: list[_KeyValue] | None) -> dict[str, Any]:
-    return {  # most values are found without a call
+    return {  # for speed, `_value` is called only for empty or rare values
         pair.key: (value := pair.value)
         and (value.string_value or value.double_value or value.int_value or _value(value))
         for pair in pairs or ()

@@ -15,7 +15,7 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def is_protobuf(head: bytes) -> bool:
-    # A trace id and a span id, with their lengths, are bytes that no text has.
+    # Look for the tags and lengths of a trace id and a span id, which no text contains.
     starts_well = _FIELD_1 in (head[0], *head[4:5])
     if starts_well and head[0] < 2 and b"\0" not in head[5:6] and len(head) == HEAD_BYTES:
         return True  # a prefixed message, whose first span may lie beyond the head

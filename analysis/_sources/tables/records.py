@@ -1,4 +1,4 @@
-"""Turn records: ours, which are taken as written, and bare ones, which are filled in."""
+"""Turn records. Those that lack fields are filled in from the fields that they have."""
 
 import math
 from collections.abc import Mapping

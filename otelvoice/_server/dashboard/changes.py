@@ -10,7 +10,7 @@ from otelvoice.analysis._results.compare import compare
 from otelvoice.analysis._results.verdict import judge
 from otelvoice.analysis._turns.table import TurnTable
 from otelvoice.analysis._views.layout import Cell
-from otelvoice.analysis._views.wording import figure, name_and_key, series
+from otelvoice.analysis._views.wording import figure, name_and_key, name_of, series
 
 _LATEST_MS, _FEWEST_LATEST = 60_000, 10
 _TURNS_COMPARED = 200  # on each side, about: the page is made again every few seconds
@@ -27,7 +27,7 @@ def latest_turns(turns: TurnTable, budget: Budget | None) -> Cell | None:
     p95 = figure(waits.percentile(95), waits.estimated)
     text = f"In the latest {counted(count, 'answered turn')}, the wait is {p95} ms at p95."
     if over:
-        text += f" They are over budget: {series(map(name_and_key, over))}."
+        text += f" They break the limit on {series(map(name_of, over))}."
     rise = _rise(before, now, is_over_budget=bool(over))
     return (text + rise, "bad" if over else "warn") if over or rise else text
 

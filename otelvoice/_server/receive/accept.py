@@ -1,30 +1,29 @@
-"""The messages of OTLP/HTTP: what of a request can be kept, and the replies."""
+"""Which spans of a request are kept, the limit on its size, and the counts, for any transport."""
 
-import json
 import re
-import zlib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from google.protobuf.message import DecodeError
-from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
 )
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from otelvoice._model.span import Span
 from otelvoice._server.refusal import Refused
 from otelvoice._server.store.log import Encoding
+from otelvoice._server.store.store import Store
 from otelvoice.analysis._sources.files import otlp_json
 
 MAX_REQUEST_BYTES = 32 * 2**20  # after decompression
-CONTENT_TYPES = ("application/x-protobuf", "application/json")  # by `Encoding`
 
 _IDS = re.compile(r"(?!0{32})[0-9a-f]{32}/(?!0{16})[0-9a-f]{16}")
-_WHY_REJECTED = "a span needs a trace id of 16 bytes, a span id of 8, a start and an end"
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+WHY_REJECTED = "a span needs a trace id of 16 bytes, a span id of 8, a start and an end"
 
 
 def too_large() -> Refused:
@@ -39,22 +38,37 @@ class Accepted:
     rejected: int
 
 
-def decompress(body: bytes) -> bytes:
-    whole = bytearray()
-    try:
-        while body:  # gzip may have several members
-            inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-            whole += inflater.decompress(body, MAX_REQUEST_BYTES + 1 - len(whole))
-            if len(whole) > MAX_REQUEST_BYTES:
-                raise too_large()
-            if not inflater.eof:
-                raise zlib.error("it is cut short")
-            if len(inflater.unused_data) > 64 * len(whole) + 64:
-                raise zlib.error("it is made of tiny parts")
-            body = inflater.unused_data
-    except zlib.error as error:
-        raise Refused(400, f"the body is not valid gzip: {error}") from None
-    return bytes(whole)
+class Receiver(Collector):
+    """Stores what the transports receive, and counts it for `/metrics`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._spans = Counter({"accepted": 0, "rejected": 0})
+        self._replies = Counter(dict.fromkeys((200, 400, 413, 429, 503), 0))
+
+    def keep(self, body: bytes, encoding: Encoding) -> Accepted:
+        """Returns once the spans are on disk, so call it in a thread. Raises `Refused`."""
+        accepted = accept(body, encoding)
+        if accepted.spans:
+            self._store.append(accepted.message, encoding)
+        return accepted
+
+    def count(self, status: int, accepted: Accepted | None = None) -> None:
+        self._replies[status] += 1
+        if accepted:
+            self._spans.update(accepted=accepted.spans, rejected=accepted.rejected)
+
+    def collect(self) -> Iterator[Metric]:
+        for name, about, label, counts in (
+            ("otelvoice_spans", "Spans received, repeats included", "outcome", self._spans),
+            ("otelvoice_requests", "Export requests", "code", self._replies),
+        ):
+            family = CounterMetricFamily(name, about, labels=[label])
+            for value, count in list(counts.items()):
+                family.add_metric([str(value)], count)
+            yield family
+        about = "Stored spans that are not yet in the index"
+        yield GaugeMetricFamily("otelvoice_index_behind_bytes", about, self._store.behind_bytes)
 
 
 def accept(body: bytes, encoding: Encoding) -> Accepted:
@@ -79,7 +93,7 @@ def _accept_protobuf(body: bytes) -> Accepted:
         if len(good) < len(scope.spans):
             rejected += len(scope.spans) - len(good)
             scope.CopyFrom(type(scope)(scope=scope.scope, spans=good, schema_url=scope.schema_url))
-    # Written afresh, it has its fields in the order by which readers know a protobuf file.
+    # Serialising again puts the fields in the order by which our readers recognise protobuf.
     return Accepted(request.SerializeToString(), kept, rejected)
 
 
@@ -87,7 +101,7 @@ def _accept_json(body: bytes) -> Accepted:
     body = body.removeprefix(b"\xef\xbb\xbf")
     try:
         spans = otlp_json.decode_spans(body)
-        if all(map(_is_whole, spans)):
+        if all(map(_has_ids_and_times, spans)):
             return Accepted(msgspec.json.format(body, indent=-1), len(spans), 0)
     except ValueError:
         pass
@@ -106,30 +120,12 @@ def _accept_json(body: bytes) -> Accepted:
 
 def _can_be_read(span: Any) -> bool:
     try:
-        return _is_whole(
+        return _has_ids_and_times(
             otlp_json.otlp_spans({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})[0]
         )
     except ValueError:
         return False
 
 
-def _is_whole(span: Span) -> bool:
+def _has_ids_and_times(span: Span) -> bool:
     return bool(_IDS.fullmatch(f"{span.trace_id}/{span.span_id}") and span.start and span.end)
-
-
-def success(rejected: int, encoding: Encoding) -> bytes:
-    if not rejected:
-        return b"{}" if encoding else b""
-    if encoding:
-        partial = {"rejectedSpans": str(rejected), "errorMessage": _WHY_REJECTED}
-        return json.dumps({"partialSuccess": partial}).encode()
-    reply = ExportTraceServiceResponse()
-    reply.partial_success.rejected_spans = rejected
-    reply.partial_success.error_message = _WHY_REJECTED
-    return reply.SerializeToString()
-
-
-def failure(why: str, encoding: Encoding) -> bytes:
-    if encoding:
-        return json.dumps({"message": why}).encode()
-    return bytes(Status(message=why.encode(errors="replace").decode()).SerializeToString())

@@ -1,58 +1,63 @@
-"""`POST /v1/traces`."""
+"""OTLP over HTTP: `POST /v1/traces`."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Iterator
+import json
+import zlib
 
 from anyio import CapacityLimiter, to_thread
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from otelvoice._server.receive import accept as otlp
-from otelvoice._server.receive.accept import MAX_REQUEST_BYTES
+from otelvoice._server.receive.accept import (
+    MAX_REQUEST_BYTES,
+    WHY_REJECTED,
+    Accepted,
+    Receiver,
+    too_large,
+)
 from otelvoice._server.refusal import Refused
 from otelvoice._server.store.log import Encoding
-from otelvoice._server.store.store import Store
-
-RETRY_AFTER = {"Retry-After": "2"}
 
 _MOST_HELD_BYTES = 4 * MAX_REQUEST_BYTES  # of all the requests being received
 _DECODED_AT_ONCE = 2
-_SLOWEST_SENDER_S = 30
-_ENCODINGS = dict(zip(otlp.CONTENT_TYPES, Encoding, strict=True))
+_BODY_TIMEOUT_S = 30
+_CONTENT_TYPES = ("application/x-protobuf", "application/json")  # by `Encoding`
+_ENCODINGS = dict(zip(_CONTENT_TYPES, Encoding, strict=True))
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
-class Receiver(Collector):
-    def __init__(self, store: Store) -> None:
-        self._store = store
+class HttpTransport:
+    def __init__(self, receiver: Receiver) -> None:
+        self._receiver = receiver
         self._held_bytes = 0
         self._decoders = CapacityLimiter(_DECODED_AT_ONCE)
-        self._spans = Counter({"accepted": 0, "rejected": 0})
-        self._replies = Counter(dict.fromkeys((200, 400, 413, 429, 503), 0))
 
     async def receive(self, request: Request) -> Response:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         encoding, body = _ENCODINGS.get(content_type, Encoding.JSON), bytearray()
         compression = request.headers.get("content-encoding", "").strip().lower() or "identity"
+
+        def keep() -> Accepted:
+            plain = bytes(body) if compression == "identity" else decompress(bytes(body))
+            return self._receiver.keep(plain, encoding)
+
         try:
             if content_type not in _ENCODINGS:
                 raise Refused(415, f"the content type must be {' or '.join(_ENCODINGS)}")
             if compression not in ("identity", "gzip", "deflate"):
                 raise Refused(415, "the content encoding must be gzip, or none")
             await self._read(request, body)
-            arguments = bytes(body), encoding, compression != "identity"
-            accepted = await to_thread.run_sync(self._keep, *arguments, limiter=self._decoders)
-            self._spans.update(accepted=accepted.spans, rejected=accepted.rejected)
-            status, reply = 200, otlp.success(accepted.rejected, encoding)
+            accepted = await to_thread.run_sync(keep, limiter=self._decoders)
         except Refused as refusal:
-            status, reply = refusal.status, otlp.failure(str(refusal), encoding)
+            self._receiver.count(refusal.status)
+            reply = _failure(str(refusal), encoding)
+            return Response(reply, refusal.status, refusal.headers, _CONTENT_TYPES[encoding])
         finally:
             self._held_bytes -= len(body)
-        self._replies[status] += 1
-        headers = RETRY_AFTER if status in (429, 503) else None
-        return Response(reply, status, headers, otlp.CONTENT_TYPES[encoding])
+        self._receiver.count(200, accepted)
+        return Response(_success(accepted.rejected, encoding), media_type=_CONTENT_TYPES[encoding])
 
     async def _read(self, request: Request, body: bytearray) -> None:
         async def read() -> None:
@@ -60,31 +65,49 @@ class Receiver(Collector):
                 body.extend(chunk)
                 self._held_bytes += len(chunk)
                 if len(body) > MAX_REQUEST_BYTES:
-                    raise otlp.too_large()
+                    raise too_large()
                 if self._held_bytes > _MOST_HELD_BYTES:
                     raise Refused(429, "too many requests are being received at once")
 
         if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-            raise otlp.too_large()
+            raise too_large()
         try:
-            await asyncio.wait_for(read(), _SLOWEST_SENDER_S)
+            await asyncio.wait_for(read(), _BODY_TIMEOUT_S)
         except (ClientDisconnect, asyncio.TimeoutError):
-            raise Refused(503, f"the body did not come within {_SLOWEST_SENDER_S} s") from None
+            raise Refused(503, f"the body did not come within {_BODY_TIMEOUT_S} s") from None
 
-    def _keep(self, body: bytes, encoding: Encoding, is_compressed: bool) -> otlp.Accepted:
-        accepted = otlp.accept(otlp.decompress(body) if is_compressed else body, encoding)
-        if accepted.spans:
-            self._store.append(accepted.message, encoding)
-        return accepted
 
-    def collect(self) -> Iterator[Metric]:
-        for name, about, label, counts in (
-            ("otelvoice_spans", "Spans received, repeats included", "outcome", self._spans),
-            ("otelvoice_requests", "Export requests", "code", self._replies),
-        ):
-            family = CounterMetricFamily(name, about, labels=[label])
-            for value, count in list(counts.items()):
-                family.add_metric([str(value)], count)
-            yield family
-        about = "Stored spans that are not yet in the index"
-        yield GaugeMetricFamily("otelvoice_index_behind_bytes", about, self._store.behind_bytes)
+def decompress(body: bytes) -> bytes:
+    whole = bytearray()
+    try:
+        while body:  # gzip may have several members
+            inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            whole += inflater.decompress(body, MAX_REQUEST_BYTES + 1 - len(whole))
+            if len(whole) > MAX_REQUEST_BYTES:
+                raise too_large()
+            if not inflater.eof:
+                raise zlib.error("it is cut short")
+            if len(inflater.unused_data) > 64 * len(whole) + 64:
+                raise zlib.error("it is made of tiny parts")
+            body = inflater.unused_data
+    except zlib.error as error:
+        raise Refused(400, f"the body is not valid gzip: {error}") from None
+    return bytes(whole)
+
+
+def _success(rejected: int, encoding: Encoding) -> bytes:
+    if not rejected:
+        return b"{}" if encoding else b""
+    if encoding:
+        partial = {"rejectedSpans": str(rejected), "errorMessage": WHY_REJECTED}
+        return json.dumps({"partialSuccess": partial}).encode()
+    reply = ExportTraceServiceResponse()
+    reply.partial_success.rejected_spans = rejected
+    reply.partial_success.error_message = WHY_REJECTED
+    return reply.SerializeToString()
+
+
+def _failure(why: str, encoding: Encoding) -> bytes:
+    if encoding:
+        return json.dumps({"message": why}).encode()
+    return bytes(Status(message=why.encode(errors="replace").decode()).SerializeToString())

@@ -1,4 +1,4 @@
-"""The indexing process. It has a core of its own, so that a slow page holds up no span."""
+"""The indexer's process, which is separate so that a slow page does not hold it up."""
 
 import ctypes
 import gc
@@ -19,7 +19,7 @@ _IDLE_S, _AFTER_A_FAULT_S, _RETENTION_EVERY_S = 0.05, 1.0, 1.0
 
 @dataclass(frozen=True)
 class Positions:
-    """In each log, in memory that both processes share."""
+    """How far each log is written and indexed. Both processes share this memory."""
 
     written: "ctypes.Array[ctypes.c_longlong]"
     indexed: "ctypes.Array[ctypes.c_longlong]"
@@ -28,7 +28,7 @@ class Positions:
 def index_until_closed(
     settings: Settings, positions: Positions, live_from: list[int], server: Connection
 ) -> None:
-    """Any message from the server asks for the metrics. This ends when the server does."""
+    """Runs until the server closes the pipe. Any message on it asks for the metrics."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(100_000, 50, 100)  # spans come by the thousand, and form no cycles
     folder, metrics = Folder(settings.data), Metrics(settings.budget)

@@ -30,7 +30,7 @@ class Folder:
         return self.path / ".index" / "turns.sqlite"
 
     def claim(self) -> IO[bytes]:
-        """Make it or check its format. It is this process's for as long as the result is open."""
+        """Makes the folder or checks its format, and locks it until the result is closed."""
         marker = self.path / ".otelvoice-store"
         try:
             found = json.loads(marker.read_bytes())["format"] if marker.exists() else None
@@ -45,9 +45,9 @@ class Folder:
         except BlockingIOError:
             raise UserError(f"another `otelvoice serve` is using {self.path}") from None
         if found is None:
-            draft = marker.with_suffix(".new")
-            draft.write_text(json.dumps({"format": STORE_FORMAT}) + "\n")
-            draft.replace(marker)
+            temporary = marker.with_suffix(".new")
+            temporary.write_text(json.dumps({"format": STORE_FORMAT}) + "\n")
+            temporary.replace(marker)
         return lock
 
     def lock(self, name: str, flags: int = 0) -> IO[bytes]:
@@ -62,7 +62,7 @@ class Folder:
 
 
 def spans_in(message: bytes, encoding: Encoding) -> list[Span]:
-    """Of a stored message. One that the disk has damaged has none, here as in any other command."""
+    """A damaged message gives no spans, as it does when a command reads the same files."""
     try:
         if encoding:
             return otlp_json.decode_spans(message)

@@ -21,13 +21,13 @@ from otelvoice.analysis._turns.table import Turn, TurnTable, row_of
 _SCHEMA = """
 CREATE TABLE about (recipe TEXT);
 CREATE TABLE positions (encoding INTEGER PRIMARY KEY, position INTEGER);
--- A part is a batch or, if negative, a turn's id. Groups come in no order, so each costs a page to
--- write: with a table for each kind of part it would cost two.
+-- A part is a stored request or, if negative, a turn's id. One table holds both because each group
+-- then costs one page to write, and not two.
 CREATE TABLE parts (grp INTEGER, part INTEGER, PRIMARY KEY (grp, part)) WITHOUT ROWID;
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY, span TEXT, position INTEGER, time REAL, counted INTEGER, record BLOB
 );
--- Apart from the records and in time order, so that a report reads nothing else.
+-- Each turn's figures, in time order, so that a report need not read the records.
 CREATE TABLE numbers (
     time REAL, span TEXT, id INTEGER, open_until REAL, row BLOB, PRIMARY KEY (time, span, id)
 ) WITHOUT ROWID;
@@ -51,26 +51,26 @@ def group_number(key: Hashable) -> int:
     return int.from_bytes(blake2b(ascii(key).encode(), digest_size=8).digest(), "big", signed=True)
 
 
-def prepare(path: Path, recipe: str) -> None:
-    """Start afresh if the index is missing, is damaged, or was made by other rules."""
+def prepare(path: Path, made_with: str) -> None:
+    """Makes an empty index, unless a sound one exists that was made with the same rules."""
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as database:
-        if database.execute("SELECT recipe FROM about").fetchone() == (recipe,):
+        if database.execute("SELECT recipe FROM about").fetchone() == (made_with,):
             return
     for file in path.parent.glob(f"{path.name}*"):
         file.unlink()
     path.touch(0o600)
     with closing(sqlite3.connect(path)) as database, database:
         database.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
-        database.execute("INSERT INTO about VALUES (?)", (recipe,))
+        database.execute("INSERT INTO about VALUES (?)", (made_with,))
 
 
 class Index:
-    """A connection. What is done inside `with` is one transaction."""
+    """A connection to the index."""
 
     def __init__(self, path: Path) -> None:
         self._database = sqlite3.connect(path, timeout=30, isolation_level=None)
         self._run = self._database.execute
-        self._run("PRAGMA synchronous = NORMAL")  # what a power cut undoes is indexed again
+        self._run("PRAGMA synchronous = NORMAL")  # after a power cut, the log is indexed again
         self._run(f"PRAGMA cache_size = -{_CACHE_KIB}")
         self._run("PRAGMA wal_autocheckpoint = 25000")
 
@@ -98,7 +98,7 @@ class Index:
         return self._among(f"SELECT grp, part FROM parts WHERE grp {_AMONG} AND part >= 0", groups)
 
     def remove_sources(self, before: Sequence[int]) -> list[int]:
-        """Those before these positions in each log. Returns their groups."""
+        """Forgets the requests before these positions in each log, and returns their groups."""
         gone = "FROM parts WHERE part >= 0 AND part / 2 < CASE part % 2 WHEN 0 THEN ? ELSE ? END"
         groups = [group for (group,) in self._run(f"SELECT DISTINCT grp {gone}", before)]
         self._run(f"DELETE {gone}", before)

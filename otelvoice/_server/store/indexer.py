@@ -1,4 +1,4 @@
-"""Follows the logs, and keeps each turn's record as reading all the stored spans would give it."""
+"""Reads new spans from the logs, and keeps each turn's record in the index up to date."""
 
 import time
 from collections import OrderedDict, defaultdict
@@ -18,10 +18,10 @@ from otelvoice._server.store.metrics import Metrics
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.losses import warn_once
 
-LATE_SPAN_TIMEOUT_S = 120.0  # for spans known to exist, before their turn counts as incomplete
+LATE_SPAN_TIMEOUT_S = 120.0  # a turn that still lacks spans after this counts as incomplete
 
 _SPANS_A_ROUND = 15_000
-_SPANS_HELD = 100_000  # a span for an older group has the group's others read again
+_SPANS_HELD = 100_000  # in memory; an older group is read from the log again if it gets a span
 _MOST_DUE = 200_000
 
 
@@ -43,7 +43,7 @@ def restore(
 
 
 class Indexer:
-    """What lies before `live_from` was stored by an earlier server, and adds to no metric."""
+    """Spans before `live_from` in each log are from an earlier run, and add to no metric."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Indexer:
         self._folder, self._mapped, self._metrics, self._clock = folder, mapped, metrics, clock
         self._live_from = list(live_from)
         self._index = Index(folder.index)
-        # When each group's turns count, if no more of its spans come: soon, and after a long wait.
+        # When each group becomes final if no more spans come. Each length of wait has a queue.
         self._due = {wait: OrderedDict[int, float]() for wait in (SETTLE_S, LATE_SPAN_TIMEOUT_S)}
         self.recover()
 
@@ -84,7 +84,7 @@ class Indexer:
         self.positions = positions
         for record, turn, counted in (count for group in counts for count in group if is_live):
             self._metrics.observe(record, turn, counted)
-        self._let_go()
+        self._release_oldest()
         return True
 
     def forget_what_was_removed(self) -> None:
@@ -150,7 +150,7 @@ class Indexer:
         self._held[group] = key, self._held.pop(group, (key, 0))[1] + spans
         self._spans_held += spans
 
-    def _let_go(self) -> None:
+    def _release_oldest(self) -> None:
         while self._spans_held > _SPANS_HELD and len(self._held) > 1:
             self._release(next(iter(self._held)))
 
@@ -163,7 +163,7 @@ class Indexer:
     def _write(
         self, group: int, is_known: bool, quiet_s: float, is_live: bool
     ) -> list[tuple[Record, TurnFacts, Counted]]:
-        """Returns the turns that count now, each with how far it had been counted."""
+        """Returns the turns to add to the metrics, each with what was counted of it before."""
         stored = {(s.span, s.position): s for s in self._index.turns_of(group)} if is_known else {}
         counts, waits = [], set()
         for record, turn in self._turns(group):
@@ -197,6 +197,6 @@ class Indexer:
         try:
             turns = self._assembler.groups[self._held[group][0]].turns()
             return [(build_record(turn), turn) for turn in turns]
-        except Exception as error:  # one strange call must not stop the indexing of all the rest
+        except Exception as error:  # one unreadable call must not stop the indexing of all the rest
             warn_once(type(error), f"a group of stored spans could not be read: {error!r}")
             return []

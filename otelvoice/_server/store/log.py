@@ -15,7 +15,7 @@ _PREFIX = 4
 
 
 class Encoding(IntEnum):
-    """Each has a log of its own: length-prefixed messages, or lines."""
+    """Each encoding has its own log: of length-prefixed messages, or of lines."""
 
     PROTOBUF = 0
     JSON = 1
@@ -51,7 +51,7 @@ class Log:
         return self._folder / f"{start:016}{self.encoding.suffix}"
 
     def messages(self, position: int, until: int) -> Iterator[tuple[int, bytes, int]]:
-        """Each with its position, and that of the next. What is lost or damaged comes as empty."""
+        """Each message, with its position and the next one's. A lost or damaged one is empty."""
         starts = self.starts()
         while position < until:
             place = bisect_right(starts, position)
@@ -71,9 +71,9 @@ class Appender:
         self._lock = threading.Lock()
         self._start = max(log.starts(), default=0)
         self._descriptor = self._open(self._start)
-        self.end = self._start + self._whole_part()
+        self.end = self._start + self._bytes_of_whole_messages()
         self._first_written = time.monotonic()
-        self._cut_back()
+        self._truncate()
 
     def append(self, message: bytes) -> int:
         """Returns the new end, once it is on disk. After an `OSError`, none of it is stored."""
@@ -90,7 +90,7 @@ class Appender:
                     written += os.pwrite(self._descriptor, data[written:], offset)
                 os.fsync(self._descriptor)
             except OSError:
-                self._cut_back()
+                self._truncate()
                 raise
             self.end += len(data)
             return self.end
@@ -115,7 +115,7 @@ class Appender:
         os.close(folder)
         return descriptor
 
-    def _whole_part(self) -> int:
+    def _bytes_of_whole_messages(self) -> int:
         """A crash may have cut the last message short. Its sender got no 200."""
         with self._log.path(self._start).open("rb") as file:
             whole = 0
@@ -123,6 +123,6 @@ class Appender:
                 whole = file.tell()
         return whole
 
-    def _cut_back(self) -> None:
+    def _truncate(self) -> None:
         if os.fstat(self._descriptor).st_size > self.end - self._start:
             os.ftruncate(self._descriptor, self.end - self._start)

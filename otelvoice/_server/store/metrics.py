@@ -60,8 +60,8 @@ class Metrics(Collector):
         for instrument, series in self._series.items():
             yield _family(instrument, series)
         for name, about, counts in (
-            ("voice_budget_turns", "Turns held against a limit of the budget", self._judged),
-            ("voice_budget_over", "Those that were over it", self._over),
+            ("voice_budget_turns", "Turns checked against a limit of the budget", self._judged),
+            ("voice_budget_over", "Turns that were over a limit of the budget", self._over),
         ):
             family = CounterMetricFamily(name, about, labels=("service", "limit", "at"))
             for labels, count in counts.items():

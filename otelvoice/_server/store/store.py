@@ -21,7 +21,7 @@ from otelvoice.analysis._turns.table import COLUMNS, Turn
 from otelvoice.exporters._perfetto.details import Details
 
 MOST_BEHIND_BYTES = 64 * 2**20
-_INDEX_RULES = 2  # raise it when the same spans give other records, and the index is made again
+_INDEX_RULES = 2  # raise this when the same spans give other records, to rebuild every index
 _LONGEST_FILE_S = 3_600
 
 
@@ -32,14 +32,16 @@ class Store:
         self._claim = self._folder.claim()
         self._appenders = [Appender(log) for log in self._folder.logs]
         ends = [appender.end for appender in self._appenders]
-        recipe = repr((_INDEX_RULES, VERSION, COLUMNS, settings.map and settings.map.read_bytes()))
+        made_with = repr(
+            (_INDEX_RULES, VERSION, COLUMNS, settings.map and settings.map.read_bytes())
+        )
         with self._folder.lock("indexer"):
-            prepare(self._folder.index, recipe)
+            prepare(self._folder.index, made_with)
             with self.reading() as index:
                 indexed = index.positions()
             if any(at > end for at, end in zip(indexed, ends, strict=True)):  # spans were deleted
                 prepare(self._folder.index, "")
-                prepare(self._folder.index, recipe)
+                prepare(self._folder.index, made_with)
                 indexed = [0] * len(ends)
         self._context = multiprocessing.get_context("spawn")
         self._positions = Positions(
@@ -66,8 +68,8 @@ class Store:
         self._indexer.join(5)
         self._claim.close()
 
-    def tend(self) -> None:
-        """Call this every second or so."""
+    def maintain(self) -> None:
+        """Starts new files for retention, and restarts a dead indexer. Call it every second."""
         if self._settings.retention_s or self._settings.max_bytes:
             longest = min((self._settings.retention_s or float("inf")) / 10, _LONGEST_FILE_S)
             for appender in self._appenders:
@@ -81,11 +83,9 @@ class Store:
         return int(sum(self._positions.written) - sum(self._positions.indexed))
 
     def append(self, message: bytes, encoding: Encoding) -> None:
-        # An index that is being made again is far behind, and that is no reason to refuse.
-        if (
-            min(self.behind_bytes, sum(self._positions.written) - self._written_before)
-            > MOST_BEHIND_BYTES
-        ):
+        # Count only what came since the start: an index being rebuilt is no reason to refuse.
+        received = sum(self._positions.written) - self._written_before
+        if min(self.behind_bytes, received) > MOST_BEHIND_BYTES:
             raise Refused(429, "spans are coming faster than they can be indexed")
         try:
             with self._lock:

@@ -33,7 +33,7 @@ def test_packing_and_sharing_change_nothing(app, clock, cli, tmp_path, monkeypat
     commands = (["records"], ["report", "--json", "--by=language"], ["whatif", "--json"])
     expected = [cli(*command, tmp_path, DATA) for command in commands]
     monkeypatch.setattr(archive, "_QUIET_SPANS", 5)
-    monkeypatch.setattr(turn_store, "_KEPT_WHOLE", 0)
+    monkeypatch.setattr(turn_store, "_KEPT_UNCOMPRESSED", 0)
     monkeypatch.setattr(query, "processes_for", lambda files: processes)
     assert [cli(*command, tmp_path, DATA) for command in commands] == expected
 
