@@ -44,7 +44,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_selection(self) -> None:
         self.repeated("--where", "KEY=VALUE", "use only the turns that have this label")
-        when = "a time such as 2026-03-01T09:30 (UTC), or 2h for two hours ago"
+        when = "2026-03-01T09:30 (UTC), say, or 2h for two hours ago"
         self.value("--since", "TIME", f"use only the turns from this time on: {when}")
         self.value("--until", "TIME", "use only the turns before this time")
         self.add_map()
