@@ -94,7 +94,8 @@ def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> V
         limits = []
     else:
         found = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
-        raise UserError(f"no turn was answered ({found}), so the budget cannot be checked")
+        why = "no answered turn could be timed" if counts["incomplete"] else "no turn was answered"
+        raise UserError(f"{why} ({found}), so the budget cannot be checked")
     outcomes = [limit.within for limit in limits] + [not rate.over for rate in rates]
     within = False if False in outcomes else None if None in outcomes else True
     return Verdict(within, limits, rates, [SkippedLimit(**vars(s)) for s in skipped], confidence)

@@ -12,7 +12,8 @@ _PROBLEMS_SHOWN, _LONGEST_PROBLEM = 3, 200
 def how_long_callers_wait(report: Report) -> Cell:
     wait, turns = report.metrics["wait_ms"], report.turns
     if not wait.n:
-        why = "no turn gives a total" if turns["answered"] else "no turn was answered"
+        may_be_answered = turns["answered"] or turns["incomplete"]
+        why = "no turn has the times that it needs" if may_be_answered else "no turn was answered"
         return f"The wait is unknown: {why}.", "bad"
     p50, p95 = (figure(ms, wait.estimated) for ms in (wait.p50, wait.p95))
     text = f"Callers wait {p50} ms for an answer at the median (p50), and {p95} ms at p95"

@@ -78,5 +78,11 @@ def test_a_bare_total_says_what_it_cannot_show(cli, tmp_path):
     assert "Playback was not measured" in words
 
 
+def test_incomplete_turns_are_not_called_unanswered(cli, tmp_path):
+    path = write_lines(tmp_path / "t", [{"id": "a", "status": "incomplete"}])
+    assert cli("report", path).out.startswith("The wait is unknown: no turn has the times")
+    assert "could be timed" in cli.error("check", path, "--budget", "sub-second")
+
+
 def test_every_metric_has_a_name_in_prose():
     assert set(METRICS) - NAMES.keys() == set()
