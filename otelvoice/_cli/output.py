@@ -49,9 +49,9 @@ def show(result: T, view: Callable[[T], "View"], in_json: bool = False) -> None:
     if in_json:
         sys.stdout.buffer.write(as_json(result))
     else:
-        from otelvoice.analysis._views.terminal import Style
+        from otelvoice.analysis._views.terminal import render
 
-        print(Style.of(sys.stdout).render(view(result)))
+        print(render(view(result), sys.stdout))
 
 
 def write_file(path: Path, content: bytes, inputs: Sequence[str | Path]) -> None:

@@ -1,7 +1,7 @@
 import io
 
 from otelvoice.analysis._views.layout import Table
-from otelvoice.analysis._views.terminal import Style
+from otelvoice.analysis._views.terminal import render
 
 from support.cli import write_lines
 
@@ -11,9 +11,9 @@ def test_colour_only_on_a_terminal_that_wants_it(monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.delenv("NO_COLOR", raising=False)
-    assert Style.of(terminal).paint("ok", "good") == "\x1b[32mok\x1b[0m"
+    assert render([[("ok", "good")]], terminal) == "\x1b[32mok\x1b[0m"
     monkeypatch.setenv("NO_COLOR", "1")
-    assert Style.of(terminal).paint("ok", "good") == "ok"
+    assert render([[("ok", "good")]], terminal) == "ok"
 
 
 def test_a_label_cannot_redraw_the_terminal(cli, tmp_path):
@@ -24,7 +24,7 @@ def test_a_label_cannot_redraw_the_terminal(cli, tmp_path):
 def test_a_table_lines_up_wide_characters_and_is_never_cut_to_fit(monkeypatch):
     monkeypatch.setenv("COLUMNS", "10")
     table = Table(["city", "ms"], [["서울", "1,234,567"], ["[bold]x", "5"]], "<>")
-    assert Style.of(io.StringIO()).render([table]).splitlines() == [
+    assert render([table], io.StringIO()).splitlines() == [
         "city            ms",
         "서울     1,234,567",
         "[bold]x          5",
