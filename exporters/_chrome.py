@@ -5,6 +5,7 @@ from itertools import islice
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.assembler import Assembler
+from otelvoice._frameworks import dialects
 from otelvoice._support.pacing import paced
 from otelvoice.exporters._base import FileExporter, Urgency
 from otelvoice.exporters._files import Snapshot
@@ -32,7 +33,7 @@ class ChromeTraceExporter(FileExporter):
         if self._file:
             self._file.release()
         self._file = Snapshot(self._path)
-        self._assembler = Assembler()
+        self._assembler = Assembler(dialects())
         self._details = Details(limit=self._max_turns * _DETAILS_A_TURN)
         self._changed = False
         self._next_drawing_at = 0.0
@@ -62,7 +63,7 @@ class ChromeTraceExporter(FileExporter):
         latest = islice(newest_first, self._max_turns)
         trace = chrome_trace(draw_turn(turn, self._details) for turn in paced(latest))
         for group in self._assembler.groups.values():
-            group.shed()
+            group.drop_old_facts()
         pause = max(_SHORTEST_PAUSE_S, (time.thread_time() - began) * _PAUSE_PER_DRAWING)
         self._changed, self._next_drawing_at = False, time.monotonic() + pause
         self._file.replace(trace)

@@ -7,6 +7,7 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import MAX_WAITING, LiveRecords
+from otelvoice._frameworks import dialects
 from otelvoice._model.metrics import Counted, Instrument, MetricLabels, observations
 from otelvoice._support.pacing import paced
 from otelvoice._support.version import VERSION
@@ -26,7 +27,7 @@ class MetricsExporter(BufferingExporter):
         super().__init__()
 
     def _reset(self) -> None:
-        self._live = LiveRecords()
+        self._live = LiveRecords(dialects())
         self._counted: OrderedDict[Hashable, Counted] = OrderedDict()
 
     def _has_unwritten(self) -> bool:

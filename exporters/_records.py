@@ -1,6 +1,7 @@
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otelvoice._assembly.live import LiveRecords
+from otelvoice._frameworks import dialects
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.pacing import paced
 from otelvoice.exporters._base import DELAYS, LinesExporter, Urgency
@@ -16,7 +17,7 @@ class TurnRecordExporter(LinesExporter):
     file_name = "turns.jsonl"
 
     def _reset(self) -> None:
-        self._live = LiveRecords()
+        self._live = LiveRecords(dialects())
         self._file_exists = False
 
     def _has_unwritten(self) -> bool:

@@ -45,6 +45,8 @@ def test_plain_turn_has_every_field(app, clock):
         "waited_ms": None,
         "barge_in_ms": None,
         "endpoint_ms": 500,
+        "transcript_ms": 600,
+        "loop_lag_ms": None,
         "asr_ms": 100,
         "retrieve_ms": 150,
         "llm_first_ms": 450,

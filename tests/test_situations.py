@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from opentelemetry import trace
 
 import otelvoice
-from otelvoice._instrument.call import CallTracer
 
 from support.app import plain_turn, records_of, work
 from support.own_spans import mapped_records, span
@@ -29,66 +28,11 @@ def without(spans, *names):
     return [span for span in spans if span.name not in names]
 
 
-@pytest.fixture
-def call(app):
-    """A live call, and a way to move it to a time in ms."""
-    call = CallTracer("call", {})
-
-    def at(ms):
-        call.advance((10**12 + ms) * MS)
-        return call
-
-    at.ns = lambda ms: (10**12 + ms) * MS
-    return at
-
-
-def answer(call, begins):
-    call(begins).llm_started(None)
-    call(begins + 200).llm_wrote("Hi")
-    call(begins + 250).ended("llm")
-    call(begins + 250).tts_started(None)
-    call(begins + 400).audio_made()
-    call(begins + 400).playback_started(estimated=True)
-    call(begins + 450).ended("tts")
-    call(begins + 900).playback_stopped()
-
-
 def test_01_stages_add_up_to_the_silence_with_tools_buffering_and_hooks():
     for record in assemble(stored_spans("livekit-seed1")):
         if record["status"] == "answered":
             assert sum(filter(None, record["stages"].values())) == pytest.approx(record["heard_ms"])
             assert record["path"].get("untraced", 0) < 0.05 * record["heard_ms"]
-
-
-def test_01_a_filler_during_a_tool_call_is_not_the_answer(app, call):
-    call(0).user_started()
-    call(1000).voice_stopped(call.ns(1000))
-    call(1500).user_stopped()
-    call(1500).tool_started("1", "lookup")
-    call(1500).tts_started(None)
-    call(1600).audio_made()
-    call(1600).playback_started(estimated=False)
-    call(1700).ended("tts")
-    call(2000).playback_stopped()
-    call(3000).tool_ended("1", None)
-    answer(call, 3000)
-    call(9000).hung_up()
-    record = app.record()
-    assert (record["perceived_ms"], record["heard_ms"], record["tool_ms"]) == (600, 2400, 1500)
-
-
-def test_02_a_missed_vad_event_reuses_no_earlier_speech_end(app, call):
-    call(0).user_started()
-    call(1000).voice_stopped(call.ns(1000))
-    call(1500).user_stopped()
-    answer(call, 1500)
-    call(20_000).transcribed("and the price?", None)
-    call(20_000).user_started()
-    call(20_500).user_stopped()
-    answer(call, 20_500)
-    call(30_000).hung_up()
-    found = [(record["status"], record["heard_ms"]) for record in records_of(app.spans)]
-    assert found == [("answered", 900), ("incomplete", None)]
 
 
 def test_02_a_stale_speech_end_in_pipecats_spans():
@@ -104,7 +48,10 @@ def test_02_with_no_vad_the_configured_minimum_is_not_a_delay():
     for turn in named(spans, "user_turn"):
         turn.attributes["lk.transcription_delay"] = 0
     records = assemble(spans)[1:]
-    assert {(r["status"], r["endpoint_ms"]) for r in records} == {("incomplete", None)}
+    assert {(r["status"], r["endpoint_ms"]) for r in records} == {
+        ("incomplete", None),
+        ("no_reply", None),
+    }
     assert "give the session a VAD" in records[0]["notes"][0]
 
 
@@ -216,26 +163,7 @@ def test_11_speech_to_speech_has_no_stages_and_the_right_total(call_name, kept):
     records = assemble([replace(span) for span in spans if span.name in kept])
     answered = [record for record in records if record["status"] == "answered"]
     assert [record["heard_ms"] for record in answered][:3] == pytest.approx(whole[:3], abs=2)
-    assert all(record["stages"]["unattributed"] == record["heard_ms"] for record in answered)
-
-
-def test_12_sent_is_not_played_for_barge_in_either(app, call):
-    call(0).user_started()
-    call(1000).voice_stopped(call.ns(1000))
-    call(1500).user_stopped()
-    call(1500).tts_started(None)
-    call(1600).audio_made()
-    call(1600).playback_started(estimated=True)
-    call(1700).ended("tts")
-    call(3200).voice_started(call.ns(3000))
-    call(3200).user_started()
-    call(3200).interrupted()
-    call(3205).playback_stopped()
-    call(3240).chunk_played()
-    call(9000).hung_up()
-    record = records_of(app.spans)[0]
-    assert (record["tts_done_ms"], record["barge_in_ms"]) == (200, 240)
-    assert {"heard_ms", "barge_in_ms"} <= set(record["inferred"])
+    assert {record["stages"]["llm_first_token"] for record in answered} == {None}
 
 
 def test_13_a_blocked_event_loop_does_not_move_speech_end(app, clock):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from otelvoice._model.turn import NO_REPLY_AFTER_NS
+from otelvoice._model.turn import NO_REPLY_AFTER_NS, unanswered_status
 from otelvoice.audio._segments import Segment
 
 _USER_PAUSE_S = 0.5  # a shorter pause is part of one utterance
@@ -114,7 +114,7 @@ class _Follower:
         said, self._waiting = self._waiting, None
         if said and is_brief(said):
             self.conversation.asides.append(said)
-        elif said and at_s - said.end >= _NO_REPLY_AFTER_S:
+        elif said and unanswered_status(round((at_s - said.end) * 1e9)) == "no_reply":
             self.conversation.exchanges.append(Exchange("no_reply", said, gave_up_s=at_s))
         elif said:
             self.conversation.exchanges.append(Exchange("cut_short", said))

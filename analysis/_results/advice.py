@@ -11,6 +11,7 @@ from otelvoice.analysis._turns.table import TurnTable
 
 _STAGE_OF_FIELD = {
     "endpoint_ms": "endpoint",
+    "transcript_ms": "asr_final",
     "llm_ttft_ms": "llm_first_token",
     "tool_ms": "llm_first_token",
     "tts_ttfa_ms": "first_audio_after_token",
@@ -19,8 +20,10 @@ _STAGE_OF_FIELD = {
 _KINDS = {
     "llm_first_token": ("llm", "tool", "untraced"),
     "first_audio_after_token": ("tts", "text_buffer"),
-    "unattributed": ("untraced",),
+    "playback": ("playback", "leading_silence"),
+    "unattributed": ("untraced", "speech_to_speech"),
 }
+_NOT_IN_THE_WAIT = ("barge_in_ms", "waited_ms", "discarded_ms", "loop_lag_ms")
 _KIND_OF_FIELD = {"llm_ttft_ms": "llm", "tool_ms": "tool", "tts_ttfa_ms": "tts"}
 # Each completes a sentence that begins "try".
 _LEVERS = {
@@ -34,6 +37,8 @@ _LEVERS = {
         "asking for the final transcript as the turn ends",
         "a nearer server",
     ],
+    "speech_to_speech": ["a shorter prompt", "a smaller or nearer model"],
+    "leading_silence": ["trimming the silence at the start of the TTS's audio"],
     "retrieve": ["searching on partial transcripts", "fewer documents", "a local index"],
     "llm": ["a shorter prompt", "prompt caching", "a smaller or nearer model"],
     "tool": ["calling tools in parallel", "caching their results", "a filler phrase meanwhile"],
@@ -71,7 +76,7 @@ def advise(table: TurnTable, verdict: Verdict) -> Advice | None:
         (limit for limit in verdict.limits if limit.over_ms), key=lambda v: -v.over_ms
     )
     # These are no part of the wait, so no stage is to blame for them.
-    overruns = [v for v in overruns if v.metric not in ("barge_in_ms", "waited_ms", "discarded_ms")]
+    overruns = [v for v in overruns if v.metric not in _NOT_IN_THE_WAIT]
     if not overruns:
         return None
     worst = next((v for v in overruns if v.metric in (*STAGES, *_STAGE_OF_FIELD)), overruns[0])

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from otelvoice._model.answer import find_answer
 from otelvoice._model.build import build_record
-from otelvoice._model.path import HANDOVER
+from otelvoice._model.path import HANDOVER, playback_release
 from otelvoice._model.record import (
     SINCE_ENDPOINT,
     SINCE_SPEECH_END,
@@ -26,7 +26,9 @@ KIND_OF_STAGE = {
 _STAGE_OF_KIND = {kind: stage for stage, kind in KIND_OF_STAGE.items()} | {
     "tool": "llm_first_token",
     "text_buffer": "first_audio_after_token",
+    "leading_silence": "playback",
 }
+_SHORTEST_VAD_SILENCE = 200 * NS_PER_MS  # the least that the frameworks advise
 _ORDER = {"asr_final": 1, "retrieve": 2, "llm": 3, "tool": 3, "tts": 4}
 
 
@@ -88,19 +90,57 @@ class _Replay:
 
     def run(self) -> TurnFacts:
         answer = self._answer
-        if "endpoint" in answer.times:
-            decided = self._speech_end + self._changed(
-                "endpoint", self._endpoint - self._speech_end
-            )
-            self._marks["endpoint"] = decided
-            self._outputs.append(_Output(self._endpoint, decided, None))
         steps = sorted((w for w in answer.work if w.kind != "playback"), key=self._begins)
-        work = [self._redo(step) for step in steps]
+        work = []
+        if stt := self._stt_before_the_endpoint():
+            steps = [step for step in steps if step is not stt]
+            work.append(self._redo_stt_and_endpoint(stt))
+        elif "endpoint" in answer.times:
+            silence = self._changed("endpoint", self._endpoint - self._speech_end)
+            self._decide(self._speech_end + silence)
+        work += [self._redo(step) for step in steps]
         for name, time in sorted(answer.times.items(), key=lambda item: item[1]):
             if name not in self._marks:
                 self._marks[name] = self._redo_instant(name, time)
         marks = {n: Instant(self._marks[n], n in answer.estimates) for n in answer.times}
         return replace(self._facts, endpoints=[], work=work, marks=marks)
+
+    def _decide(self, time: int) -> None:
+        self._marks["endpoint"] = time
+        self._outputs.append(_Output(self._endpoint, time, None))
+
+    def _stt_before_the_endpoint(self) -> Work | None:
+        """The transcription that the decision needs, in a framework that holds it for one."""
+        if not {"endpoint_ready", "endpoint"} <= self._answer.times.keys():
+            return None
+        in_time = (
+            w
+            for w in self._answer.of_kind("asr_final")
+            if w.end and w.end <= self._endpoint + HANDOVER
+        )
+        return max(in_time, key=lambda work: work.end or 0, default=None)
+
+    def _redo_stt_and_endpoint(self, stt: Work) -> Work:
+        """The decision comes once its timers have run out and the transcript is there."""
+        speech_end, ready, end = (
+            self._speech_end,
+            self._answer.times["endpoint_ready"],
+            stt.end or 0,
+        )
+        timers, rest = ready - speech_end, max(self._endpoint - max(ready, end), 0)
+        changed = self._changed("endpoint", timers + rest)
+        new_rest = min(rest, changed)
+        new_ready = speech_end + changed - new_rest
+        # An STT that starts at the VAD's stop moves with it. A cut is taken from the VAD's
+        # silence first, and then from the timers that follow it.
+        vad = stt.start - speech_end
+        new_vad = max(vad + min(new_ready - ready, 0), min(vad, _SHORTEST_VAD_SILENCE))
+        start = min(speech_end + new_vad, new_ready) if vad > 0 else stt.start
+        transcript = start + self._changed("asr_final", end - stt.start)
+        self._marks |= {"endpoint_ready": new_ready, "transcript": transcript}
+        self._outputs.append(_Output(end, transcript, None, "asr_final"))
+        self._decide(max(new_ready, transcript) + new_rest)
+        return replace(stt, start=start, end=transcript)
 
     def _changed(self, kind: str, duration: int) -> int:
         return round(self._changes.of(kind, duration / NS_PER_MS) * NS_PER_MS)
@@ -157,13 +197,18 @@ class _Replay:
     def _redo_instant(self, name: str, time: int) -> int:
         answer = self._answer
         audio, playing = answer.times.get("first_audio"), answer.times.get("playback_start")
-        if name == "playback_start" and audio is not None and audio <= time:
+        if name == "playback_start" and "leading_silence_start" in self._marks:
+            silence = self._changed("leading_silence", time - answer.times["leading_silence_start"])
+            return self._marks["leading_silence_start"] + silence
+        if (
+            name in ("playback_start", "leading_silence_start")
+            and audio is not None
+            and audio <= time
+        ):
             gates = [
-                n
-                for n in ("first_audio", "endpoint", "transcript")
-                if (answer.times.get(n) or time + 1) <= time
+                n for n in ("first_audio", *answer.gates()) if answer.times.get(n, time + 1) <= time
             ]
-            released = max(answer.times.get(gate) or 0 for gate in gates)
+            released = playback_release(answer, audio, time)
             return max(self._marks.get(gate, 0) for gate in gates) + self._changed(
                 "playback", time - released
             )

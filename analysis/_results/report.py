@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from otelvoice._model.leftovers import LEFTOVERS
 from otelvoice._model.record import METRICS, STAGES
 from otelvoice.analysis._results.advice import Advice, advise, levers_for
 from otelvoice.analysis._results.budget import Budget
@@ -36,6 +37,7 @@ class Summary:
     conversations: int
     problems: dict[str, int]
     notes: dict[str, int]
+    unaccounted: dict[str, int]  # the agent's replies and the caller's speech that are in no record
     disagreements: Disagreements | None
     metrics: dict[str, Metric]
     shares: dict[str, float]  # of the total time waited, by stage
@@ -101,6 +103,7 @@ def build_report(
 
 def _summarise(turns: Measures) -> Summary:
     problems, notes = turns.remarks()
+    unaccounted = {what: notes.pop(note, 0) for what, note in LEFTOVERS.items()}
     spent = turns.time_spent()  # sums add up; percentiles of stages do not
     waited = spent.pop("wait_ms", 0)
     return Summary(
@@ -108,6 +111,7 @@ def _summarise(turns: Measures) -> Summary:
         conversations=turns.conversations(),
         problems=dict(problems.most_common()),
         notes=dict(notes.most_common()),
+        unaccounted=unaccounted,
         disagreements=turns.disagreements(),
         metrics={name: metric_of(turns.sample(name)) for name in METRICS},
         shares={stage: round(ms / waited, 4) for stage, ms in spent.items() if waited},

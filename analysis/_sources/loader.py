@@ -1,5 +1,6 @@
 """Reads `TRACES`, any mix of files and folders, into turns that each count once."""
 
+import math
 import os
 import sys
 from collections import Counter
@@ -8,8 +9,9 @@ from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
-from otelvoice._assembly.archive import Archive
+from otelvoice._assembly.compressing import CompressingAssembler
 from otelvoice._assembly.dialect import Dialect
+from otelvoice._frameworks import dialects
 from otelvoice._model.build import build_record
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
@@ -25,6 +27,7 @@ from otelvoice.analysis._turns.table import Turn
 from otelvoice.analysis._turns.turn_store import TurnStore
 
 _ITEMS_A_STEP = 500
+_SAME_START = 10**6  # ns; a record rounds its start
 _NAMES_KEPT = 1_000
 _NAMES_SHOWN = 10
 
@@ -50,7 +53,7 @@ class TurnLoader:
         self._files_used = 0  # counting one each time that it is named
         self._warn = warn
         self._on_other_span = on_other_span
-        self._assembler = Archive(mapped)
+        self._assembler = CompressingAssembler(dialects(mapped))
         self._is_mapped = mapped is not None
         # Turns that came ready made. Those with ids may come again, or as spans too.
         self._with_ids: dict[tuple[str | None, str | None, int], Turn] = {}
@@ -113,14 +116,22 @@ class TurnLoader:
 
     def _turns(self) -> Iterator[Turn]:
         yield from self._without_ids
+        covered: dict[str | None, tuple[int, int]] = {}  # by a framework's spans, in each trace
         for facts in self._assembler.drain():
+            if self._with_ids and "framework" in facts.labels:
+                start, end = covered.get(facts.trace_id, (facts.start, 0))
+                covered[facts.trace_id] = min(start, facts.start), max(end, facts.end or 0)
             stored = self._with_ids.pop((facts.trace_id, facts.span_id, facts.position), None)
             # Prefer the spans, unless some are missing and a stored record is complete.
             if facts.problems and stored and stored[0].status != "incomplete":
                 yield stored
             else:
                 yield build_record(facts), facts
-        yield from self._with_ids.values()
+        for (trace_id, _, _), turn in self._with_ids.items():
+            # An earlier release, or a reading of the unfinished call, may have cut it up otherwise.
+            start, end = covered.get(trace_id, (0, 0))
+            if not start - _SAME_START < (turn[0].start_unix_ms or -math.inf) * 1e6 < end:
+                yield turn
 
     def what_was_found(self) -> str:
         if not self._span_names:

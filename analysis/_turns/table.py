@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otelvoice._model.coverage import STATUS_COVERED
+from otelvoice._model.leftovers import LEFTOVERS
 from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
 from otelvoice._model.turn import TurnFacts, tidy_ms
 from otelvoice._support.encoding import encode_json
@@ -23,7 +24,7 @@ SEGMENTS = ("endpoint_and_asr", "to_llm_input", "to_first_token", "to_sound")
 # The keys of `path` that have a column. A path with any other key is read from its record.
 KINDS = (
     *("endpoint", "asr_final", "retrieve", "tool", "llm"),
-    *("text_buffer", "tts", "playback", "untraced"),
+    *("text_buffer", "tts", "speech_to_speech", "playback", "leading_silence", "untraced"),
 )
 # Text is stored as a hash, so only one record need be read for all the turns that share it.
 _ABOUT = ("time", "status", "estimated", "path", "call", "labels", "remarks")
@@ -192,7 +193,8 @@ class TurnTable:
         for record, count in zip(examples, np.bincount(kinds).tolist(), strict=True):
             for problem in record.problems:
                 problems[problem] += count
-            notes.update(dict.fromkeys(record.notes, count))
+            for note, times in Counter(record.notes).items():
+                notes[note] += count * (times if note in LEFTOVERS.values() else 1)
         return problems, notes
 
     def disagreements(self) -> Disagreements | None:

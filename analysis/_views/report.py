@@ -20,8 +20,8 @@ from otelvoice.analysis._views.wording import (
 _GROUPS_SHOWN, _NOTES_SHOWN, _TURNS_NAMED, _LONGEST_LABEL = 12, 3, 3, 28
 _PERCENTILES, _KEY_TITLE = ("p50", "p95", "p99"), "name in budgets"
 _ASIDES = (
-    *("perceived_ms", "llm_ttft_ms", "tool_ms", "tts_ttfa_ms"),
-    *("discarded_ms", "barge_in_ms", "waited_ms"),
+    *("perceived_ms", "transcript_ms", "llm_ttft_ms", "tool_ms", "tts_ttfa_ms"),
+    *("discarded_ms", "barge_in_ms", "waited_ms", "loop_lag_ms"),
 )
 # Each of these gets a row only where it differs from the other.
 _OFTEN_EQUAL = {
@@ -149,6 +149,7 @@ def caveats(report: Report) -> list[Cell]:
     if unplayed := wait.n - report.metrics["heard_ms"].n:
         some = f" in {counted(unplayed, 'turn')}" * (unplayed < wait.n)
         lines.append(f"Playback was not measured{some}, so the wait stops at the first audio.")
+    lines += [(warning, "warn") for warning in _unaccounted(report)]
     if odd := report.disagreements:
         theirs, ours = milliseconds(odd.framework_wait_ms), milliseconds(odd.wait_ms)
         warning = (
@@ -161,6 +162,18 @@ def caveats(report: Report) -> list[Cell]:
     shown = _stages_shown(report) + _others_shown(report)
     notes += [ESTIMATE_MARK] * any(report.metrics[key].estimated for key in shown)
     return lines + [(note, "dim") for note in notes + list(report.notes)[:_NOTES_SHOWN]]
+
+
+def _unaccounted(report: Report) -> list[str]:
+    replies, speech = report.unaccounted["replies"], report.unaccounted["speech"]
+    warnings = [
+        f"The agent replied {counted(replies, 'time')} to speech that no record accounts for. "
+        "Spans may be missing, and those waits are not in this report."
+    ] * bool(replies)
+    return warnings + [
+        f"The caller spoke {counted(speech, 'time')} with no record that covers it. "
+        "The STT may have missed it, or spans may be missing."
+    ] * bool(speech)
 
 
 def _precision(wait: Metric) -> list[str]:

@@ -19,6 +19,8 @@ NAMES = {
     "tool": "tool calls",
     "text_buffer": "sentence buffering",
     "tts": "TTS",
+    "speech_to_speech": "speech-to-speech model",
+    "leading_silence": "silence at the reply's start",
     "untraced": "unexplained time",
     # A record's fields
     "wait_ms": "whole wait",
@@ -29,6 +31,8 @@ NAMES = {
     "framework_wait_ms": "framework's own figure",
     "barge_in_ms": "interruption to silence",
     "endpoint_ms": "end-of-turn detection",
+    "transcript_ms": "speech end to transcript",
+    "loop_lag_ms": "longest event loop stall",
     "asr_ms": "turn end to transcript",
     "retrieve_ms": "turn end to retrieval",
     "llm_first_ms": "turn end to first token",

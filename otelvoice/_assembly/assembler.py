@@ -1,12 +1,10 @@
 """The one path from spans to turns, for files and for live export alike."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from otelvoice._assembly.dialect import Dialect, Group
-from otelvoice._assembly.livekit import LIVEKIT
 from otelvoice._assembly.native import NativeDialect
-from otelvoice._assembly.pipecat import PIPECAT
 from otelvoice._model import names
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
@@ -23,7 +21,7 @@ class _Replaced:
     def turns(self) -> list[TurnFacts]:
         return []
 
-    def shed(self) -> None:
+    def drop_old_facts(self) -> None:
         pass
 
     def packed(self) -> None:
@@ -31,9 +29,9 @@ class _Replaced:
 
 
 class Assembler:
-    def __init__(self, mapped: Dialect | None = None) -> None:
-        others: list[Dialect] = [mapped] if mapped else [PIPECAT, LIVEKIT]
-        self._dialects: list[Dialect] = [NativeDialect(), *others]
+    def __init__(self, dialects: Sequence[Dialect] = ()) -> None:
+        """otelvoice's own spans are always understood, and come before those of `dialects`."""
+        self._dialects: list[Dialect] = [NativeDialect(), *dialects]
         self.groups: OrderedDict[Hashable, Group] = OrderedDict()  # least recently added to first
         self._evicted: OrderedDict[int, None] = OrderedDict()
         self.too_late = 0

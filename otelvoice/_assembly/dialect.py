@@ -17,7 +17,7 @@ class Group(Protocol):
 
     def turns(self) -> list[TurnFacts]: ...
 
-    def shed(self) -> None:
+    def drop_old_facts(self) -> None:
         """Live, once its turns are written: let old facts go if there are very many."""
 
     def packed(self) -> tuple[Unpack, bytes] | None:

@@ -2,9 +2,10 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from otelvoice._assembly.assembler import Assembler
+from otelvoice._assembly.dialect import Dialect
 from otelvoice._assembly.finality import SETTLE_S, seconds_until_final
 from otelvoice._model.build import build_record
 from otelvoice._model.record import Record
@@ -20,9 +21,11 @@ MAX_WRITTEN = 2_000  # so many written turns can still be revised
 
 
 class LiveRecords:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, dialects: Sequence[Dialect] = (), clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._clock = clock
-        self._assembler = Assembler()
+        self._assembler = Assembler(dialects)
         # When each group last changed, least recent first.
         self._changed: OrderedDict[Hashable, float] = OrderedDict()
         self._in_progress: OrderedDict[Hashable, float] = OrderedDict()
@@ -67,7 +70,7 @@ class LiveRecords:
         by_hash = {hash(encode_json(record)): (record, turn) for record, turn in built}
         before = self._written.pop(key, set())
         self._written[key] = set(by_hash)
-        self._assembler.groups[key].shed()
+        self._assembler.groups[key].drop_old_facts()
         if len(self._written) > MAX_WRITTEN:
             oldest, _ = self._written.popitem(last=False)
             if oldest not in self._changed and oldest not in self._in_progress:

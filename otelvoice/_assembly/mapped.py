@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from otelvoice._assembly.framework import Fact, add_work, ancestors_among, labels_of, mark
+from otelvoice._assembly.calls import Fact, ancestors_among, labels_of
 from otelvoice._assembly.values import as_duration, as_flag, as_number, as_string
 from otelvoice._model import names
 from otelvoice._model.span import Span
@@ -142,7 +142,7 @@ class _MappedTrace:
     def packed(self) -> None:
         return None
 
-    def shed(self) -> None:
+    def drop_old_facts(self) -> None:
         pass
 
     def turns(self) -> list[TurnFacts]:
@@ -181,7 +181,7 @@ def _add_stage(turn: TurnFacts, fact: Fact) -> None:
     if output and fact.end - fact.start < _CALLBACK:
         turn.notes.append(f"The {fact.name!r} spans last under 1 ms, which is not their latency.")
         if output not in turn.marks and not (any(flags.values()) or fact.failed):
-            mark(turn, output, fact.end, estimated=True)
+            turn.marks[output] = Instant(fact.end, estimated=True)
         return
     if (
         output
@@ -190,7 +190,12 @@ def _add_stage(turn: TurnFacts, fact: Fact) -> None:
     ):
         turn.notes.append(f"The first output of {fact.name!r} is implausible: check its unit.")
         first = None
-    add_work(turn, kind, fact, first, **flags).streamed = "streamed" in fact.values
+    work = fact.as_work(kind, first)
+    work.index, work.streamed = len(turn.work), "streamed" in fact.values
+    work.discarded, work.filler = flags["discarded"], flags["filler"]
+    turn.work.append(work)
+    if not work.discarded:
+        turn.labels |= fact.model_label(kind.removesuffix("_final"))
 
 
 def _matches(name: str, patterns: str | list[str]) -> bool:

@@ -15,7 +15,7 @@ from otelvoice._model.turn import Endpoint, Instant, Outcome, TurnFacts, Work, t
 
 _OUTCOMES: dict[Any, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
 _TEXTS = (names.TRANSCRIPT, names.REPLY)
-# A look in a set is quicker than at a prefix, and a turn's span has some twenty of these.
+# A set lookup is faster than `startswith`, and a turn's span has some twenty of these.
 _NO_NEWS = frozenset((names.CONVERSATION, *TOTALS.values()))
 _SELDOM = frozenset(
     (
@@ -82,7 +82,7 @@ class NativeTurn(Struct, array_like=True, gc=False):
         except (TypeError, ValueError, OverflowError):  # such as a label of 30 digits
             return None
 
-    def shed(self) -> None:
+    def drop_old_facts(self) -> None:
         pass
 
     def turns(self) -> list[TurnFacts]:
@@ -111,6 +111,9 @@ class NativeTurn(Struct, array_like=True, gc=False):
     def _add_turn(self, span: Span) -> None:
         self._facts.start, self._facts.end = span.start, span.end
         self._facts.outcome = _outcome(span)
+        self._facts.loop_lag_ms = as_number(span.attributes.get(TOTALS["loop_lag_ms"]))
+        if notes := span.attributes.get(names.TURN_NOTES):
+            self._facts.notes = str(notes).splitlines()
         self._children = max(
             self._children, as_count(span.attributes.get(names.TURN_CHILDREN)) or 0
         )

@@ -5,38 +5,21 @@ from typing import Any
 
 from opentelemetry.sdk.trace import Event, ReadableSpan
 
+from otelvoice._frameworks import FRAMEWORKS
+from otelvoice._frameworks.framework import Framework
 from otelvoice._model import names
 
-_SCOPES = ("livekit-agents", "pipecat")
+_BY_SCOPE = {framework.scope: framework for framework in FRAMEWORKS}
 # Only text that is known to hold no speech is kept, so that a new attribute cannot leak.
-_HARMLESS_TEXT = frozenset(
-    (
-        names.CONVERSATION,
-        names.OPERATION,
-        *names.GEN_AI_LABELS.values(),
-        "lk.agent_label",
-        "lk.eou.outcome",
-        "lk.eou.source",
-        "lk.function_tool.name",
-        "lk.generation_id",
-        "lk.job_id",
-        "lk.llm_metrics",
-        "lk.participant_id",
-        "lk.room_sid",
-        "lk.speech_id",
-        "lk.tts_metrics",
-        "voice_id",
-    )
-)
-_LIVEKITS_OWN = ("lk.", "gen_ai.", "langfuse.")
+_HARMLESS_TEXT = frozenset((names.CONVERSATION, names.OPERATION, *names.GEN_AI_LABELS.values()))
 
 
 def without_words(span: ReadableSpan) -> ReadableSpan:
     scope = span.instrumentation_scope
-    if scope is None or scope.name not in _SCOPES:
+    if scope is None or (framework := _BY_SCOPE.get(scope.name)) is None:
         return span
     events = [
-        Event(event.name, _kept(event.attributes, scope.name), event.timestamp)
+        Event(event.name, _kept(event.attributes, framework), event.timestamp)
         for event in span.events
         if not event.name.startswith("gen_ai.")  # each is a chat message
     ]
@@ -45,7 +28,7 @@ def without_words(span: ReadableSpan) -> ReadableSpan:
         span.context,
         span.parent,
         span.resource,
-        _kept(span.attributes, scope.name),
+        _kept(span.attributes, framework),
         events,
         span.links,
         span.kind,
@@ -56,11 +39,12 @@ def without_words(span: ReadableSpan) -> ReadableSpan:
     )
 
 
-def _kept(attributes: Mapping[str, Any] | None, scope: str) -> dict[str, Any]:
+def _kept(attributes: Mapping[str, Any] | None, framework: Framework) -> dict[str, Any]:
     return {
         key: value
         for key, value in (attributes or {}).items()
         if isinstance(value, int | float)
         or key in _HARMLESS_TEXT
-        or (scope == "livekit-agents" and not key.startswith(_LIVEKITS_OWN))  # the app's labels
+        or key in framework.harmless_text
+        or not key.startswith(framework.own_prefixes)  # the app's labels
     }

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from otelvoice._model.turn import Instant, TurnFacts, Work
+from otelvoice._model.turn import SPEECH_TO_SPEECH, Instant, TurnFacts, Work
 
 _START_ORDER = attrgetter("start", "index")
 
@@ -21,6 +21,10 @@ class Answer(Struct, gc=False):
 
     def of_kind(self, kind: str) -> Sequence[Work]:
         return self.by_kind.get(kind, ())
+
+    def gates(self) -> tuple[str, ...]:
+        """The instants that audio made ahead of time must wait for before it may play."""
+        return ("endpoint",) if SPEECH_TO_SPEECH in self.by_kind else ("endpoint", "transcript")
 
     def note(self, name: str, time: int, estimated: bool = False) -> None:
         """The first to tell of an instant counts."""

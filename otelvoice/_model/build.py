@@ -12,17 +12,19 @@ from otelvoice._model.record import (
     Record,
     Status,
 )
-from otelvoice._model.stages import split_wait
-from otelvoice._model.turn import NO_REPLY_AFTER_NS, NS_PER_MS, TurnFacts, Work, to_ms
+from otelvoice._model.stages import split_wait, transcript_wait
+from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work, to_ms, unanswered_status
 
 _LONGEST_SILENCE = LONGEST_SILENCE_MS * NS_PER_MS
 _CALLBACK_SKEW = 100 * NS_PER_MS  # two callbacks may report one moment in either order
+_MODEL_OUTPUTS = ("transcript", "first_token", "first_audio")
 _TIME_ORDER = itemgetter(1, 0)
 
 # Each field, from one instant to another. Those with a dot are not in the record's `at`.
 _INTERVALS = (
     *((field, "endpoint", instant) for field, instant in SINCE_ENDPOINT.items()),
     ("endpoint_ms", "speech_end", "endpoint"),
+    ("transcript_ms", "speech_end", "transcript"),
     ("waited_ms", "speech_end", ".gave_up"),
     ("llm_done_ms", "endpoint", ".llm_done"),
     ("tts_done_ms", "endpoint", ".tts_done"),
@@ -39,7 +41,7 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
     answer = find_answer(turn)
     times = answer.times
     speech_end, wait_end = times.get("speech_end"), _wait_end(answer)
-    problems = turn.problems + _problems(turn, answer)
+    problems = turn.problems + [p for p in _problems(turn, answer) if p not in turn.problems]
     record = Record(
         id=turn.id or turn.span_id,
         conversation_id=turn.conversation,
@@ -49,12 +51,15 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
         problems=problems,
         position=turn.position,
         notes=list(turn.notes),
+        loop_lag_ms=turn.loop_lag_ms,
         framework_wait_ms=turn.framework_wait_ms,
         start_unix_ms=to_ms(turn.start),
         text=turn.transcript,
         reply=turn.reply,
         attributes=dict(turn.labels),
     )
+    if "endpoint_ready" in times and not transcript_wait(times):
+        del times["endpoint_ready"]  # it says nothing more than the endpoint does
     in_order = sorted(times.items(), key=_TIME_ORDER)
     if answer.estimates:
         record.inferred = [name for name, _ in in_order if name in answer.estimates]
@@ -71,6 +76,9 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
     elif record.status == "answered" and turn.untimed and (heard := turn.untimed.heard_ms):
         record.heard_ms = record.perceived_ms = record.at["playback_start"] = heard
         record.stages["unattributed"], record.path = heard, {"untraced": heard}
+    if "speech_end" in answer.estimates:  # `at` counts from it
+        doubtful = (name for name in _MODEL_OUTPUTS if name in record.at)
+        record.inferred = list(dict.fromkeys([*record.inferred, *doubtful]))
     return record
 
 
@@ -93,7 +101,7 @@ def _status(turn: TurnFacts, answer: Answer) -> Status:
         failed = _wait_end(answer) is None and any(
             work.outcome == "error" and (work.end or 0) <= gave_up for work in answer.work
         )
-        return "no_reply" if failed or gave_up - speech_end >= NO_REPLY_AFTER_NS else "superseded"
+        return unanswered_status(gave_up - speech_end, failed=failed)
     return (
         "no_reply" if _wait_end(answer) is None and "text_shown" not in answer.times else "answered"
     )
@@ -188,7 +196,11 @@ def _ends_of_intervals(answer: Answer, status: Status) -> tuple[dict[str, int | 
 
 def _fill_stages(record: Record, answer: Answer, wait_ms: float) -> None:
     at, estimates = record.at, set(record.inferred)
-    if answer.llm is None and "first_text" in at:  # a cache hit
+    if "transcript" not in answer.gates():  # a speech-to-speech model does not wait for it
+        at = {name: ms for name, ms in at.items() if name != "transcript"}
+    text, llm = answer.times.get("first_text"), answer.llm
+    # A cache hit, or a set phrase after a tool call: the text's arrival stands for a first token.
+    if text and "first_token" not in at and (llm is None or (llm.end or text + 1) <= text):
         at = {"first_token": at["first_text"], **at}
         if "first_text" in estimates:
             estimates.add("first_token")

@@ -2,6 +2,13 @@
 
 TURN_SPAN = "voice.turn"
 UPDATE_SPAN = "voice.update"  # what was said of a turn after its own span had ended
+CALL_SPAN = "voice.call"  # says from the start of a call that it is traced live
+# What was heard on a call, where the framework's own spans tell of its turns.
+CALLER_SOUND_SPAN = "voice.caller_sound"
+AGENT_SOUND_SPAN = "voice.agent_sound"
+VAD_STOP_SPAN = "voice.vad_stop"
+STALL_SPAN = "voice.loop_lag"
+SOUND_PREFIX = "voice.sound."
 
 PREFIX = "voice."
 FORMAT = "voice.format"
@@ -15,6 +22,7 @@ TURN_CHILDREN = "voice.turn.children"
 TURN_DISCARDED = "voice.turn.discarded"
 TRANSCRIPT = "voice.turn.transcript"
 REPLY = "voice.turn.reply"
+TURN_NOTES = "voice.turn.notes"
 STATUS = "voice.status"
 INFERRED = "voice.inferred"
 STAGE_TIME = "voice.stages.{}_ms"
@@ -23,10 +31,13 @@ MARK_PREFIX = "voice.mark."
 ESTIMATED = "voice.estimated"
 MARKS = (
     "speech_end",
+    "endpoint_ready",
     "decided",
     "first_text",
     "filler_start",
+    "leading_silence_start",
     "playback_start",
+    "caller_resumed",
     "barge_in",
     "playback_stop",
     "gave_up",

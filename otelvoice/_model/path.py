@@ -3,6 +3,7 @@
 from operator import attrgetter
 
 from otelvoice._model.answer import Answer
+from otelvoice._model.stages import transcript_wait
 from otelvoice._model.turn import NS_PER_MS, Work, whole_microseconds
 
 # Callbacks often start the next stage just before they end the last.
@@ -17,12 +18,9 @@ def critical_path(answer: Answer, speech_end: int, wait_end: int) -> dict[str, f
     walk = _Walk(answer, speech_end, wait_end)
     first_audio = answer.times.get("first_audio")
     step: Work | None = None
+    walk.spend("leading_silence", answer.times.get("leading_silence_start", wait_end))
     if first_audio is not None and first_audio <= wait_end:
-        # Audio made ahead of time may not play until the turn is over and its words are known.
-        released = first_audio
-        for gate in ("endpoint", "transcript"):
-            if released < (time := answer.times.get(gate, 0)) <= wait_end:
-                released = time
+        released = playback_release(answer, first_audio, wait_end)
         walk.spend("playback", released)
         if released == first_audio and answer.synthesis_start:
             walk.spend("tts", answer.synthesis_start.time)
@@ -33,6 +31,12 @@ def critical_path(answer: Answer, speech_end: int, wait_end: int) -> dict[str, f
     return {kind: spent / 1000 for kind, spent in reversed(walk.spent.items())}
 
 
+def playback_release(answer: Answer, first_audio: int, wait_end: int) -> int:
+    """When the answer's audio both existed and was allowed to play."""
+    gates = (answer.times.get(gate, 0) for gate in answer.gates())
+    return max([first_audio, *(time for time in gates if time <= wait_end)])
+
+
 class _Walk:
     def __init__(self, answer: Answer, speech_end: int, wait_end: int) -> None:
         self.cursor = wait_end
@@ -41,6 +45,7 @@ class _Walk:
         self._answer = answer
         self._speech_end, self._wait_end = speech_end, wait_end
         self._endpoint = answer.times.get("endpoint") or speech_end
+        self._held = transcript_wait(answer.times)
         self._text = answer.times.get("first_text")
         self._by_index: dict[int, Work] = {}
         # These two lose their last items as the cursor passes them.
@@ -68,14 +73,19 @@ class _Walk:
             self._busy = self._busy or _BusyTimes(self._answer, self._wait_end)
             kind, start = self._busy.before(self.cursor)
             self.spend(kind, max(start, gap_start))
+        if self._held:
+            self.spend("endpoint", max(since, self._held[1]))
+            self.spend("asr_final", max(since, self._held[0]))
         self.spend("endpoint", since)
 
     def through(self, work: Work) -> None:
         self.idle(self._delivered(work))
         if work is self._answer.llm and "first_token" in self._answer.times:
             self.spend("text_buffer", self._answer.times["first_token"])
-        flushed = work.kind == "asr_final" and work.start < self._endpoint < self.cursor
-        self.spend(work.kind, self._endpoint if flushed else work.start)
+        # An STT that ran during the endpoint's silence holds nothing up until that is over.
+        silence_end = self._held[0] if self._held else self._endpoint
+        ran_ahead = work.kind == "asr_final" and work.start < silence_end < self.cursor
+        self.spend(work.kind, silence_end if ran_ahead else work.start)
 
     def blocker(self, of: Work | None) -> Work | None:
         """The work whose output came last before the cursor, if the endpoint did not come later."""

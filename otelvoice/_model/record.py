@@ -33,6 +33,7 @@ STAGES = (*STAGE_OF_INSTANT.values(), "unattributed")
 # The fields that count from speech end or from the endpoint, and the instant at which each stops.
 SINCE_SPEECH_END = {
     "endpoint_ms": "endpoint",
+    "transcript_ms": "transcript",
     "e2e_ms": "first_audio",
     "heard_ms": "playback_start",
 }
@@ -63,6 +64,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     waited_ms: float | None = None
     barge_in_ms: float | None = None
     endpoint_ms: float | None = None
+    transcript_ms: float | None = None
     asr_ms: float | None = None
     retrieve_ms: float | None = None
     llm_first_ms: float | None = None
@@ -74,6 +76,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     tts_ttfa_ms: float | None = None
     tool_ms: float | None = None
     discarded_ms: float | None = None
+    loop_lag_ms: float | None = None
     framework_wait_ms: float | None = None
     stages: dict[str, float | None] = msgspec.field(default_factory=dict.fromkeys(STAGES).copy)
     path: dict[str, float] | None = None

@@ -1,9 +1,21 @@
 """The fixed view of a wait that budgets use."""
 
 from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from otelvoice._model.record import STAGE_OF_INSTANT, STAGES
 from otelvoice._model.turn import tidy_ms
+
+T = TypeVar("T", int, float)
+
+
+def transcript_wait(at: Mapping[str, T]) -> tuple[T, T] | None:
+    """From when to when the endpoint decision was held up by the transcript, if it was."""
+    ready = at.get("endpoint_ready")
+    if ready is None or "transcript" not in at or "endpoint" not in at:
+        return None
+    until = min(at["transcript"], at["endpoint"])
+    return (ready, until) if ready < until else None
 
 
 def split_wait(
@@ -32,4 +44,10 @@ def split_wait(
             reached, reached_by = time, instant
         after_hole = False
     stages["unattributed"] = tidy_ms(unattributed + wait_ms - reached)
+    held, endpoint, asr = transcript_wait(at), stages["endpoint"], stages["asr_final"]
+    if held and endpoint is not None and asr is not None:
+        moved = min(held[1] - held[0], endpoint)
+        stages["endpoint"], stages["asr_final"] = tidy_ms(endpoint - moved), tidy_ms(asr + moved)
+        if "endpoint_ready" in estimates:
+            estimated += ["endpoint", "asr_final"]
     return stages, estimated

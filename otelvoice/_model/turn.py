@@ -6,7 +6,7 @@ from msgspec import Struct
 
 NS_PER_MS = 1_000_000
 NO_REPLY_AFTER_NS = 2_000 * NS_PER_MS  # a user who speaks again sooner had not finished
-SHORTEST_RETRIEVAL = 10 * NS_PER_MS  # less, between the endpoint and the LLM, is a bare handover
+SPEECH_TO_SPEECH = "speech_to_speech"  # the kind of work of a model that both listens and speaks
 _EXACT = 2**52  # below this, a float can tell nanoseconds apart
 
 # `unfinished`: the app never ended it, so its end is only the time at which we stopped waiting.
@@ -36,7 +36,7 @@ class Work(Struct, array_like=True, gc=False):
     discarded: bool = False
     span_id: str | None = None
     real_time_factor: float | None = None
-    first_estimated: bool = False  # `first_output` rests on a stream's item of unknown shape
+    first_estimated: bool = False  # `first_output` may be early or late
 
     @property
     def finished(self) -> int | None:
@@ -84,12 +84,18 @@ class TurnFacts(Struct, array_like=True, gc=False):
     framework_wait_ms: float | None = None
     untimed: Untimed | None = None
     in_progress: bool = False  # more of its spans are likely to come
+    loop_lag_ms: float | None = None
 
     @property
     def endpoint(self) -> Endpoint | None:
         if len(self.endpoints) == 1:
             return self.endpoints[0]
         return max(self.endpoints, key=lambda endpoint: endpoint.index, default=None)
+
+
+def unanswered_status(waited: int, *, failed: bool = False) -> Literal["no_reply", "superseded"]:
+    """Whether a user who stopped waiting after `waited` nanoseconds had been owed an answer."""
+    return "no_reply" if failed or waited >= NO_REPLY_AFTER_NS else "superseded"
 
 
 def to_ms(nanoseconds: int) -> float:

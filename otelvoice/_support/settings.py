@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -14,6 +15,8 @@ class Settings:
     export_from: Callable[[Any], None] | None = None
     # Set by `instrument`. A framework's spans then exist because of us, so we remove their text.
     frameworks_are_instrumented: bool = False
+    # Set by `instrument`, if calls are to be recorded.
+    recordings_folder: Path | None = None
     # Set by the tests, so that a bug in tracing fails them and is not only logged.
     raise_faults: bool = False
 

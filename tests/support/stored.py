@@ -4,6 +4,7 @@ import gzip
 import io
 
 from otelvoice._assembly.assembler import Assembler
+from otelvoice._frameworks import dialects
 from otelvoice._model.build import build_record
 from otelvoice.analysis._sources.input_file import InputFile
 from otelvoice.analysis._sources.read import read
@@ -28,7 +29,7 @@ def named(spans, name):
 
 
 def assemble(spans):
-    assembler = Assembler()
+    assembler = Assembler(dialects())
     for span in spans:
         assembler.add(span)
     records = sorted(map(build_record, assembler.turns()), key=lambda record: record.time)

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Iterable
 
-from otelvoice._assembly import livekit_spans, pipecat
+from otelvoice._frameworks import FRAMEWORKS
 from otelvoice._model import names
 from otelvoice.analysis._sources.clickhouse.connection import Connection
 from otelvoice.analysis._turns.labels import FIELDS, field_named
@@ -24,9 +24,8 @@ def attribute(name: str) -> str:
 IS_TURN = f"(SpanName = '{names.TURN_SPAN}' AND {attribute(names.FORMAT)} != '')"
 IS_NATIVE = f"({IS_TURN} OR {attribute(names.INDEX)} != '')"
 TURN = f"if({IS_TURN}, SpanId, ParentSpanId)"
-IS_FRAMEWORKS = (
-    f"(SpanName IN {(*pipecat.SPAN_NAMES, *livekit_spans.SPAN_NAMES)} AND NOT {IS_NATIVE})"
-)
+_FRAMEWORK_SPANS = tuple(name for framework in FRAMEWORKS for name in framework.span_names)
+IS_FRAMEWORKS = f"(SpanName IN {_FRAMEWORK_SPANS} AND NOT {IS_NATIVE})"
 
 _COLUMNS = {"trace_id": "TraceId", "span_id": TURN, names.SERVICE: "ServiceName"}
 _FIELDS = {

@@ -20,12 +20,13 @@ _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 def add_arguments(parser: Parser) -> None:
     parser.file("--out", "the folder to write the spans to", "DIR", required=True)
     parser.flag("--transcripts", "also keep what the caller and the agent said")
+    parser.flag("--record", "also keep each call's audio, in recordings/ inside the folder")
     parser.value("app", "-- COMMAND", "the command that starts the app", nargs=REMAINDER)
 
 
 def run(options: Namespace) -> int:
     from otelvoice._configure.session import RUN_FOLDER_VARIABLE
-    from otelvoice._instrument.frameworks import child_environment
+    from otelvoice._instrument.frameworks import RECORDINGS, RECORDINGS_VARIABLE, child_environment
 
     command = options.app[1:] if options.app[:1] == ["--"] else options.app
     if not command:
@@ -33,6 +34,8 @@ def run(options: Namespace) -> int:
     make_folder(options.out)
     environment = os.environ | child_environment(os.environ)
     environment[RUN_FOLDER_VARIABLE] = os.path.abspath(options.out)
+    if options.record:
+        environment[RECORDINGS_VARIABLE] = os.path.abspath(options.out / RECORDINGS)
     if options.transcripts:
         environment["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "true"
     began_ms = time.time() * 1000

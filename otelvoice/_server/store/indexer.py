@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._assembly.dialect import Dialect
 from otelvoice._assembly.finality import SETTLE_S, seconds_until_final
+from otelvoice._frameworks import dialects
 from otelvoice._model.build import build_record
 from otelvoice._model.metrics import Counted
 from otelvoice._model.record import Record
@@ -62,7 +63,7 @@ class Indexer:
 
     def recover(self) -> None:
         """Go back to what the index holds, as after a write to it has failed."""
-        self._assembler = Assembler(self._mapped)
+        self._assembler = Assembler(dialects(self._mapped))
         self._held: OrderedDict[int, tuple[Hashable, int]] = OrderedDict()  # and its span count
         self._spans_held = 0
         self.positions = self._index.positions()

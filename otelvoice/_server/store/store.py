@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from otelvoice._assembly.assembler import Assembler
+from otelvoice._frameworks import dialects
 from otelvoice._model.build import build_record
 from otelvoice._server.refusal import Refused
 from otelvoice._server.settings import Settings
@@ -21,7 +22,7 @@ from otelvoice.analysis._turns.table import COLUMNS, Turn
 from otelvoice.exporters._perfetto.details import Details
 
 MOST_BEHIND_BYTES = 64 * 2**20
-_INDEX_RULES = 2  # raise this when the same spans give other records, to rebuild every index
+_INDEX_RULES = 3  # raise this when the same spans give other records, to rebuild every index
 _LONGEST_FILE_S = 3_600
 
 
@@ -119,7 +120,7 @@ class Store:
 
     def turn(self, trace_id: str, span_id: str, position: int) -> tuple[Turn, Details] | None:
         """From its raw spans, with the other spans that came in the same requests."""
-        assembler, details = Assembler(self._mapped), Details()
+        assembler, details = Assembler(dialects(self._mapped)), Details()
         with self.reading() as index:
             sources = index.sources(map(group_number, assembler.keys_of_turn(trace_id, span_id)))
         restore(assembler, self._folder, sources)

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from otelvoice._assembly import archive
+from otelvoice._assembly import compressing
 from otelvoice._model.span import Span
 from otelvoice.analysis._sources import parallel, query
 from otelvoice.analysis._turns import turn_store
@@ -32,7 +32,7 @@ def test_packing_and_sharing_change_nothing(app, clock, cli, tmp_path, monkeypat
         )
     commands = (["records"], ["report", "--json", "--by=language"], ["whatif", "--json"])
     expected = [cli(*command, tmp_path, DATA) for command in commands]
-    monkeypatch.setattr(archive, "_QUIET_SPANS", 5)
+    monkeypatch.setattr(compressing, "_QUIET_SPANS", 5)
     monkeypatch.setattr(turn_store, "_KEPT_UNCOMPRESSED", 0)
     monkeypatch.setattr(query, "processes_for", lambda files: processes)
     assert [cli(*command, tmp_path, DATA) for command in commands] == expected

@@ -31,8 +31,9 @@ whole wait                  1,400  1,900  1,900         wait_ms
   sentence buffering + TTS    200    200    200    14%  first_audio_after_token
   playback delay               50     50     50     3%  playback
 
-Also measured (ms)  p50  p95  p99  turns  name in budgets
-TTS alone           120  120  120     10  tts_ttfa_ms
+Also measured (ms)        p50  p95  p99  turns  name in budgets
+speech end to transcript  600  600  600     10  transcript_ms
+TTS alone                 120  120  120     10  tts_ttfa_ms
 
 The slowest turn waits 500 ms longer than a typical turn, spending 500 ms more
 on the LLM.

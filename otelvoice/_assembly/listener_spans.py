@@ -1,0 +1,34 @@
+"""The spans in which otelvoice adds what it heard to a framework's own trace, read back."""
+
+from typing import Any
+
+from otelvoice._assembly.calls import Call
+from otelvoice._assembly.conversation.events import Conversation, Sound, Stretch
+from otelvoice._assembly.values import as_flag, as_number
+from otelvoice._model import names
+from otelvoice._model.span import Span
+
+SPAN_NAMES = (
+    names.CALLER_SOUND_SPAN,
+    names.AGENT_SOUND_SPAN,
+    names.VAD_STOP_SPAN,
+    names.STALL_SPAN,
+)
+
+
+def extract(span: Span) -> dict[str, Any]:
+    values = {
+        key.removeprefix(names.SOUND_PREFIX): as_flag(value) or as_number(value)
+        for key, value in span.attributes.items()
+        if key.startswith(names.SOUND_PREFIX)
+    }
+    return values | {"live": True}
+
+
+def add_to(conversation: Conversation, call: Call) -> None:
+    conversation.is_live = bool(call.first_value("live"))
+    conversation.stalls += [Stretch(each.start, each.end) for each in call.named(names.STALL_SPAN)]
+    for fact in call.named(names.CALLER_SOUND_SPAN):
+        flags = (flag in fact.values for flag in ("voiced", "clear_start", "clear_end"))
+        level_db = fact.values.get("level_db", 0)
+        conversation.sounds.append(Sound(fact.start, fact.end, fact.id, level_db, *flags))
