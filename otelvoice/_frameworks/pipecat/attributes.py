@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from otelvoice._assembly.calls import labels_of
-from otelvoice._assembly.values import as_duration, as_flag, as_string
+from otelvoice._assembly.values import as_count, as_duration, as_flag, as_string
 from otelvoice._model import names
 from otelvoice._model.span import Span
 
@@ -33,7 +33,7 @@ def extract(span: Span) -> dict[str, Any]:
     return {
         "conversation": attribute("conversation.id"),
         "labels": span.name == "conversation" and labels_of(span, ("conversation.",)),
-        "number": attribute("turn.number"),
+        "number": as_count(attribute("turn.number")),
         "latency": as_duration(attribute("turn.user_bot_latency_seconds")),
         "interrupted": as_flag(attribute("turn.was_interrupted", attribute("tts.interrupted"))),
         "ttfb": as_duration(attribute("metrics.ttfb")),
