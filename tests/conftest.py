@@ -21,6 +21,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no process is left running one alone at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("OTEL_", "OTELVOICE_"))]:

@@ -21,7 +21,7 @@ from support.cli import read_lines
 from support.llama import llama_server
 from support.programs import free_port, query_perfetto
 
-pytestmark = pytest.mark.models
+pytestmark = [pytest.mark.models, pytest.mark.slow]
 
 COMPARED = ["q01", "q03", "q05", "q07", "q09"]
 
