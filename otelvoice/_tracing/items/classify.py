@@ -33,13 +33,13 @@ def classifier_for(kind: str, is_output: Callable[[Any], object] | None) -> Clas
     if is_output is not None:
         return lambda item: Item.OUTPUT if is_output(item) else Item.NOTHING
     if kind == "llm":
-        return _Text(TEXT)
-    return _Audio(AUDIO) if kind == "tts" else lambda _: Item.OUTPUT
+        return _Text(TEXT, Framing(longest_held=200))
+    return _Audio() if kind == "tts" else lambda _: Item.OUTPUT
 
 
 class _Classifier(ABC):
-    def __init__(self, shapes: Shapes) -> None:
-        self._shapes, self._framing = shapes, Framing()
+    def __init__(self, shapes: Shapes, framing: Framing) -> None:
+        self._shapes, self._framing = shapes, framing
 
     def __call__(self, item: Any) -> Item:
         found = Item.NOTHING
@@ -73,8 +73,8 @@ class _Text(_Classifier):
 
 
 class _Audio(_Classifier):
-    def __init__(self, shapes: Shapes) -> None:
-        super().__init__(shapes)
+    def __init__(self) -> None:
+        super().__init__(AUDIO, Framing(longest_held=3))  # audio may be any bytes at all
         self._header = bytearray()  # the bytes so far, while they may all be a file's header
 
     def _judge(self, payload: Any) -> Item:

@@ -23,7 +23,9 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class Framing:
-    def __init__(self) -> None:
+    def __init__(self, longest_held: int) -> None:
+        """A first chunk of up to `longest_held` bytes may be held back, if it could be framing."""
+        self._longest_held = longest_held
         self._is_framed = False
         self._unframed: set[type] = set()  # a websocket may send JSON as str, and audio as bytes
         self._held = b""  # the first bytes, while they are too few to tell
@@ -59,14 +61,12 @@ class Framing:
     def _first_of_bytes(self, item: bytes | bytearray) -> Iterator[Any]:
         data, self._held = self._held + item, b""
         start = data[:200].decode(errors="replace").lstrip()
-        if (start.startswith(_SSE_FIELDS) or _JSON_START.match(start)) and not _BINARY.search(
-            start
-        ):
+        is_framed = start.startswith(_SSE_FIELDS) or _JSON_START.match(start)
+        is_cut = _CUT_JSON_START.fullmatch(start) or any(f.startswith(start) for f in _SSE_FIELDS)
+        if is_framed and not _BINARY.search(start):
             self._is_framed = True
             yield from self._add(data.decode(errors="replace"))
-        elif len(data) < 200 and (
-            _CUT_JSON_START.fullmatch(start) or any(name.startswith(start) for name in _SSE_FIELDS)
-        ):
+        elif is_cut and len(item) <= self._longest_held and len(data) < 200:
             self._held = data
         else:
             self._unframed.add(type(item))

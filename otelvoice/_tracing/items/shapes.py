@@ -16,6 +16,7 @@ BYTES = (bytes, bytearray, memoryview, array)
 _ABSENT = object()
 _MAX_DEPTH = 12
 _TYPE_FIELDS = ("type", "event_type", "event", "kind")
+_REASONING_CLASS = re.compile("Thinking|Thought|Reasoning")  # as in Pipecat's LLMThoughtTextFrame
 
 # Types of event that hold none of the answer, unless `Shapes.events` lists them.
 _OTHER_EVENTS = re.compile(
@@ -46,6 +47,10 @@ def _spellings(names: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*names.split(), *camel_case.split()]))
 
 
+def _groups(*groups: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(map(_spellings, groups))
+
+
 @dataclass(frozen=True)
 class Shapes:
     events: Mapping[str, str]  # for an item that names its type: the fields that lead to a payload
@@ -54,6 +59,8 @@ class Shapes:
 
     def payloads(self, item: Any, depth: int = 0) -> Iterator[Any]:
         """Each string, run of bytes or array in `item`, or `UNKNOWN`."""
+        if _REASONING_CLASS.search(type(item).__name__):
+            return
         if hasattr(type(item), "model_extra"):  # pydantic is slow to say that a field is absent
             item = vars(item) | (item.model_extra or {})
         if item is UNKNOWN or isinstance(item, (str, *BYTES)) or hasattr(item, "shape"):
@@ -75,10 +82,11 @@ class Shapes:
 
     def _fields_to_follow(self, item: Any) -> tuple[str, ...] | None:
         """None if the item's shape is not known."""
-        for name in _TYPE_FIELDS:
+        is_sse_event = all(isinstance(_field(item, name), str) for name in ("event", "data"))
+        for name in () if is_sse_event else _TYPE_FIELDS:
             if isinstance(kind := _field(item, name), str) and kind:
-                if kind in self.events:
-                    return tuple(self.events[kind].split())
+                if fields := self.events.get(kind, "").split():
+                    return tuple(f for f in fields if _field(item, f) is not _ABSENT) or None
                 is_other = kind in TEXT.events or kind in AUDIO.events or _OTHER_EVENTS.search(kind)
                 return () if is_other else None
         for group in self.groups:
@@ -148,24 +156,17 @@ TEXT = Shapes(
         # LangChain
         "AIMessageChunk": "content",
         "ai": "content",
-        # an event of an SSE library
-        "message": "data content",
     },
-    groups=tuple(
-        map(
-            _spellings,
-            (
-                "choices candidates server_content content_block_delta",
-                "model_turn output_transcription",
-                "delta",
-                "message",
-                "parts",
-                "content refusal audio.transcript",
-                "text",
-                "response",
-                "chunk bytes data",
-            ),
-        )
+    groups=_groups(
+        "choices candidates server_content content_block_delta",
+        "model_turn output_transcription",
+        "delta",
+        "message",
+        "parts",
+        "content refusal audio.transcript",
+        "text",
+        "response",
+        "chunk bytes data",
     ),
     structures=(*_STRUCTURES, "bytes", "data"),
 )
@@ -180,23 +181,16 @@ AUDIO = Shapes(
         "audio": "audio data",
         # Cartesia and Rime
         "chunk": "audio data chunk",
-        # an event of an SSE library
-        "message": "data",
     },
-    groups=tuple(
-        map(
-            _spellings,
-            (
-                "audio_float_array",  # Piper
-                "choices candidates server_content",
-                "model_turn parts inline_data",
-                "audio audio_base64 audio_base_64 audio_content",
-                "frame",
-                "data",
-                "delta",
-                "content",
-            ),
-        )
+    groups=_groups(
+        "audio_float_array",  # Piper
+        "choices candidates server_content",
+        "model_turn parts inline_data",
+        "audio audio_base64 audio_base_64 audio_content",
+        "frame",
+        "data",
+        "delta",
+        "content",
     ),
     structures=(*_STRUCTURES, "delta", "content"),
 )

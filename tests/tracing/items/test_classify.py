@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import otelvoice
+from pipecat.frames.frames import LLMTextFrame, LLMThoughtTextFrame
 
 from support.streams import SOUND, first_output
 
@@ -54,6 +55,8 @@ def wav(samples):
         ("tts", [None, b"", wav(b""), SOUND]),
         ("tts", [wav(b"")[:38], wav(b"")[38:42], wav(b"")[42:], SOUND]),
         ("tts", [wav(SOUND)]),
+        ("tts", [b"data"]),
+        ("llm", [LLMThoughtTextFrame("so"), LLMTextFrame("Hi")]),
         ("tts", [bytes(160), b"\xff" * 160, b"\xd5" * 160, SOUND]),
         ("tts", [np.zeros(0), np.zeros(80), np.full(80, 3, np.int16), np.full(80, -0.2)]),
         ("tts", [(8000, np.zeros(0)), {"audio": None}, {"audio": "AAEC"}]),
@@ -89,6 +92,8 @@ def test_a_callers_own_test(app, clock):
         {"choices": [{"delta": {"piece": "Hi"}}]},
         {"message": "still working"},
         {"chunk": "AAEC"},
+        {"type": "chunk", "piece": "Hi"},
+        {"event": "message", "data": "still working"},
         '{"piece": "Hi"}',
         b'data: {"piece": "Hi"}\n\n',
         "data: Hi",

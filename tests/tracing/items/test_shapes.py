@@ -223,7 +223,9 @@ FORMS = {
     "sse lines": lambda item: as_event(item).splitlines()[:-1],
     "sse lines as bytes": lambda item: as_event(item).encode().splitlines()[:-1],
     "sse byte by byte": lambda item: in_chunks(as_event(item).encode().rstrip(), 1),
-    "sse library": lambda item: [{"event": "message", "data": as_json(item)}],
+    "sse library": lambda item: [
+        {"event": getattr(item, "type", "message"), "data": as_json(item)}
+    ],
 }
 
 
