@@ -11,7 +11,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import otelvoice
-from pipecat.frames.frames import LLMTextFrame, LLMThoughtTextFrame
 
 from support.streams import SOUND, first_output
 
@@ -56,7 +55,6 @@ def wav(samples):
         ("tts", [wav(b"")[:38], wav(b"")[38:42], wav(b"")[42:], SOUND]),
         ("tts", [wav(SOUND)]),
         ("tts", [b"data"]),
-        ("llm", [LLMThoughtTextFrame("so"), LLMTextFrame("Hi")]),
         ("tts", [bytes(160), b"\xff" * 160, b"\xd5" * 160, SOUND]),
         ("tts", [np.zeros(0), np.zeros(80), np.full(80, 3, np.int16), np.full(80, -0.2)]),
         ("tts", [(8000, np.zeros(0)), {"audio": None}, {"audio": "AAEC"}]),
@@ -70,6 +68,12 @@ def test_the_last_of_these_is_the_first_output(app, clock, kind, items):
 def test_a_stream_with_no_text_has_no_first_token(app, clock):
     items = [delta(role="assistant"), "data: [DONE]"]
     assert first_output(app, clock, "llm", items) == (None, False)
+
+
+def test_pipecats_frames(app, clock):
+    frames = pytest.importorskip("pipecat.frames.frames")
+    items = [frames.LLMFullResponseStartFrame(), frames.LLMThoughtTextFrame("so")]
+    assert first_output(app, clock, "llm", [*items, frames.LLMTextFrame("Hi")]) == (3, False)
 
 
 def test_a_callers_own_test(app, clock):
