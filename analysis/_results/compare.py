@@ -18,6 +18,7 @@ from otelvoice.analysis._turns.statistics import Interval
 from otelvoice.analysis._turns.table import TurnTable
 
 Outcome = Literal["faster", "slower", "unclear"]
+_Pairs = tuple[list[list[int]], list[list[int]]]  # for each side, the places of each pair's turns
 
 # The chance of a false verdict that each test is allowed. They add up to 4%.
 _ALPHA = {"centre": 0.02, "tail": 0.015, "no_reply": 0.005}
@@ -72,13 +73,14 @@ class _Sides:
         self.test: Paired | Unpaired
         if pair_by:
             pairs = _pair(a, b, pair_by)
+            self.groups = _groups(a, b, pairs)
+            if self.groups.max() + 1 < _FEWEST_CALLS:
+                # Where every call puts the same questions, the pairs would all be one group.
+                by_call = _split_by_call(a, b, pairs)
+                if by_call[0] and (groups := _groups(a, b, by_call)).max() + 1 >= _FEWEST_CALLS:
+                    pairs, self.groups = by_call, groups
             self.a, self.b = a.take(np.concatenate(pairs[0])), b.take(np.concatenate(pairs[1]))
             self._units = [np.repeat(np.arange(len(s)), list(map(len, s))) for s in pairs]
-            calls: list[list[object]] = [[] for _ in pairs[0]]
-            for side, turns in enumerate((self.a, self.b)):
-                for unit, call in zip(self._units[side], turns["call"].tolist(), strict=True):
-                    calls[unit] += [(side, call)] * bool(call)
-            self.groups = linked_groups(calls)
             self.test = Paired(self.groups)
         else:
             self.a, self.b = a, b
@@ -142,10 +144,7 @@ def _common_total(sides: list[TurnTable]) -> str:
     raise UserError("A and B have no total in common: both need heard_ms, or both e2e_ms")
 
 
-def _pair(
-    a: TurnTable, b: TurnTable, keys: Sequence[str]
-) -> tuple[list[list[int]], list[list[int]]]:
-    """For each side, the places of the turns in each pair."""
+def _pair(a: TurnTable, b: TurnTable, keys: Sequence[str]) -> _Pairs:
     by_key: list[dict[tuple[str | None, ...], list[int]]] = [defaultdict(list), defaultdict(list)]
     for side, found in zip((a, b), by_key, strict=True):
         for place, record in enumerate(side.records()):
@@ -154,6 +153,27 @@ def _pair(
     if not shared:
         raise UserError(f"no answered turns of A and B have the same {', '.join(keys)}")
     return [by_key[0][key] for key in shared], [by_key[1][key] for key in shared]
+
+
+def _groups(a: TurnTable, b: TurnTable, pairs: _Pairs) -> Numbers:
+    calls: list[list[object]] = [[] for _ in pairs[0]]
+    for side, turns in enumerate((a, b)):
+        call = turns["call"].tolist()
+        for found, places in zip(calls, pairs[side], strict=True):
+            found += [(side, call[place]) for place in places if call[place]]
+    return linked_groups(calls)
+
+
+def _split_by_call(a: TurnTable, b: TurnTable, pairs: _Pairs) -> _Pairs:
+    """Pairs the first call of A only with the first of B, and so on."""
+    found: list[dict[tuple[int, int], list[int]]] = [defaultdict(list), defaultdict(list)]
+    for side, turns in enumerate((a, b)):
+        number = _call_numbers(turns).tolist()
+        for pair, places in enumerate(pairs[side]):
+            for place in places:
+                found[side][pair, number[place]].append(place)
+    shared = sorted(found[0].keys() & found[1].keys())
+    return [found[0][key] for key in shared], [found[1][key] for key in shared]
 
 
 def _verdict(moved: dict[str, bool], a: TurnTable, b: TurnTable, calls: int) -> tuple[Outcome, str]:

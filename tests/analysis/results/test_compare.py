@@ -59,6 +59,19 @@ def test_pairing_finds_what_the_spread_between_queries_hides(rng):
     assert 5 < low < 20 < high < 35
 
 
+def test_calls_that_all_put_the_same_questions_are_paired_call_by_call(rng):
+    def run(extra):
+        turns = simulate(rng, 8, 3)
+        return [
+            replace(turn, id=f"q{n % 3}", e2e_ms=500 * (1 + n % 3) + extra + rng.normal(0, 10))
+            for n, turn in enumerate(turns)
+        ]
+
+    slower = compare(run(0), run(40), ["id"])
+    assert (slower.verdict, slower.pairs) == ("slower", 24)
+    assert sum(compare(run(0), run(0), ["id"]).verdict != "unclear" for _ in range(40)) <= 3
+
+
 @pytest.mark.parametrize("pair_by", [[], ["id"]])
 def test_one_call_a_side_proves_nothing(rng, pair_by):
     result = compare(simulate(rng, 1, 200), simulate(rng, 1, 200, extra=100), pair_by)
