@@ -15,16 +15,25 @@ _STAGE_OF_FIELD = {
     "llm_ttft_ms": "llm_first_token",
     "tool_ms": "llm_first_token",
     "tts_ttfa_ms": "first_audio_after_token",
+    "transport_ms": "unattributed",
 }
 # The kinds of work that a stage is made of, the usual one first.
 _KINDS = {
     "llm_first_token": ("llm", "tool", "untraced"),
     "first_audio_after_token": ("tts", "text_buffer"),
     "playback": ("playback", "leading_silence"),
-    "unattributed": ("untraced", "speech_to_speech"),
+    "unattributed": ("untraced", "speech_to_speech", "transport"),
 }
-_NOT_IN_THE_WAIT = ("barge_in_ms", "waited_ms", "discarded_ms", "loop_lag_ms")
-_KIND_OF_FIELD = {"llm_ttft_ms": "llm", "tool_ms": "tool", "tts_ttfa_ms": "tts"}
+_NOT_IN_THE_WAIT = (
+    *("barge_in_ms", "waited_ms", "discarded_ms"),
+    *("loop_lag_ms", "greeting_ms", "gap_ms"),
+)
+_KIND_OF_FIELD = {
+    "llm_ttft_ms": "llm",
+    "tool_ms": "tool",
+    "tts_ttfa_ms": "tts",
+    "transport_ms": "transport",
+}
 # Each completes a sentence that begins "try".
 _LEVERS = {
     "endpoint": [
@@ -48,6 +57,7 @@ _LEVERS = {
     ],
     "tts": ["a streaming TTS", "keeping its connection open", "caching audio of common phrases"],
     "playback": ["a smaller playback buffer", "smaller audio chunks"],
+    "transport": ["running the agent nearer to its callers", "smaller audio buffers"],
     "untraced": ["tracing the work that has no span yet"],
 }
 
@@ -68,6 +78,8 @@ def levers_for(stage: str, total_ms: Mapping[str, float]) -> list[str]:
         kind = "tool"
     elif kind == "tts" and 0 < total_ms["tts_ttfa_ms"] < half:
         kind = "text_buffer"
+    elif kind == "untraced" and total_ms["transport_ms"] > half:
+        kind = "transport"
     return _LEVERS[kind]
 
 

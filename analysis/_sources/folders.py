@@ -12,6 +12,9 @@ _RESULTS = (
     *("budget.json", "e2e.json", "endpoint.json", "levers.json", "load.json"),
     *("memory.json", "report.json", "own-queries/*", "queries/*", "recordings/*", "replies/*"),
 )
+# `otelvoice call` writes this. The spans and recordings beside it are of the same turns again.
+CALLER_SUMMARY = "caller.json"
+TURN_RECORDS = "turns.jsonl"
 
 
 def files_under(folder: Path) -> Iterator[Path]:
@@ -19,6 +22,8 @@ def files_under(folder: Path) -> Iterator[Path]:
         raise UserError(f"cannot read {error.filename}: {error.strerror}")
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
+        if CALLER_SUMMARY in files and TURN_RECORDS in files:
+            folders[:], files = [], [TURN_RECORDS]
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
         yield from (path for path in paths if path.is_file())

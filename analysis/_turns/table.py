@@ -25,6 +25,7 @@ SEGMENTS = ("endpoint_and_asr", "to_llm_input", "to_first_token", "to_sound")
 KINDS = (
     *("endpoint", "asr_final", "retrieve", "tool", "llm"),
     *("text_buffer", "tts", "speech_to_speech", "playback", "leading_silence", "untraced"),
+    "transport",
 )
 # Text is stored as a hash, so only one record need be read for all the turns that share it.
 _ABOUT = ("time", "status", "estimated", "path", "call", "labels", "remarks")
@@ -163,8 +164,8 @@ class TurnTable:
         return (self._estimate_bits >> METRICS.index(metric) & 1).astype(np.bool_)
 
     @cached_property
-    def _estimate_bits(self) -> NDArray[np.int32]:
-        return self["estimated"].astype(np.int32)
+    def _estimate_bits(self) -> NDArray[np.int64]:
+        return self["estimated"].astype(np.int64)
 
     def column_sample(self, column: str) -> Sample:
         values = self[column]
@@ -201,6 +202,7 @@ class TurnTable:
         turns = self.known("framework_wait_ms")
         theirs, perceived = turns["framework_wait_ms"], turns["perceived_ms"]
         ours = np.where(np.nan_to_num(perceived), perceived, turns["wait_ms"])
+        ours = ours - np.nan_to_num(turns["transport_ms"])  # the framework cannot see that part
         apart = np.nan_to_num(np.abs(ours - theirs))
         if not (count := int((apart > AGREEMENT_MS).sum())):
             return None

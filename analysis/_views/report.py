@@ -22,6 +22,7 @@ _PERCENTILES, _KEY_TITLE = ("p50", "p95", "p99"), "name in budgets"
 _ASIDES = (
     *("perceived_ms", "transcript_ms", "llm_ttft_ms", "tool_ms", "tts_ttfa_ms"),
     *("discarded_ms", "barge_in_ms", "waited_ms", "loop_lag_ms"),
+    *("transport_ms", "greeting_ms", "gap_ms"),
 )
 # Each of these gets a row only where it differs from the other.
 _OFTEN_EQUAL = {

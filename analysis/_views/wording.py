@@ -22,6 +22,7 @@ NAMES = {
     "speech_to_speech": "speech-to-speech model",
     "leading_silence": "silence at the reply's start",
     "untraced": "unexplained time",
+    "transport": "network and audio buffers",
     # A record's fields
     "wait_ms": "whole wait",
     "heard_ms": "wait to playback",
@@ -33,6 +34,9 @@ NAMES = {
     "endpoint_ms": "end-of-turn detection",
     "transcript_ms": "speech end to transcript",
     "loop_lag_ms": "longest event loop stall",
+    "transport_ms": "network and audio buffers",
+    "greeting_ms": "connection to greeting",
+    "gap_ms": "longest gap in a reply",
     "asr_ms": "turn end to transcript",
     "retrieve_ms": "turn end to retrieval",
     "llm_first_ms": "turn end to first token",

@@ -20,7 +20,7 @@ _FAINTEST = 10.0**2
 _OVER_NOISE = 4.0
 # Shares of a sound's loudest hop.
 _AUDIBLE = 10**-4.0
-_CLEAR = 10**-3.0  # noise above this can hide the end of a word
+_CLEAR = 10**-3.9  # noise above this can hide the end of a word, such as a final "s"
 _BODY = 10**-2.2
 _ONSET = 10**-1.2
 # A quiet stretch that is longer than these is not part of a word, but echo or noise beside it.
@@ -109,7 +109,9 @@ class SoundFinder:
         end = (body[-1] if has_tail else audible[-1]) + _HOP
         fell_silent = heard_until - end >= 3 * _HOP
         level_db = round(10 * math.log10(loudest / 32_768**2), 1)
-        clear_end = is_clear and fell_silent and not has_tail
+        # No word ends at full voice, so nothing faint can follow a sound that does.
+        was_cut_off = hops[-2][1] > loudest * _ONSET and self._threshold() < loudest * _BODY
+        clear_end = (is_clear or was_cut_off) and fell_silent and not has_tail
         self._found.append(
             Sound(
                 start, end, f"sound {start}", level_db, voiced, is_clear and not has_head, clear_end

@@ -2,9 +2,9 @@
 
 from otelvoice._model.record import METRICS, Status
 
-# Only a turn that got no reply has `waited_ms`.
+_NOT_OF_AN_ANSWER: dict[str, Status] = {"waited_ms": "no_reply", "greeting_ms": "unprompted"}
 STATUS_COVERED: dict[str, Status] = {
-    metric: "no_reply" if metric == "waited_ms" else "answered" for metric in METRICS
+    metric: _NOT_OF_AN_ANSWER.get(metric, "answered") for metric in METRICS
 }
 
 # A greeting, and a turn in which the caller went on speaking, need no answer.

@@ -77,6 +77,9 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     tool_ms: float | None = None
     discarded_ms: float | None = None
     loop_lag_ms: float | None = None
+    greeting_ms: float | None = None
+    gap_ms: float | None = None
+    transport_ms: float | None = None
     framework_wait_ms: float | None = None
     stages: dict[str, float | None] = msgspec.field(default_factory=dict.fromkeys(STAGES).copy)
     path: dict[str, float] | None = None

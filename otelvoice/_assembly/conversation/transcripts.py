@@ -6,6 +6,7 @@ from otelvoice._assembly.conversation.events import SAME_MOMENT, Conversation, U
 from otelvoice._assembly.conversation.exchanges import Exchange
 from otelvoice._model.turn import NS_PER_MS, Instant, Work
 
+_LAST_PIECE = 1_500 * NS_PER_MS
 _AT_ONCE = 30 * NS_PER_MS  # a decision that comes this soon after the transcript had waited for it
 
 
@@ -31,13 +32,19 @@ def _attach_loose_words(call: Conversation, utterances: list[Utterance]) -> None
             and not utterances[index - 1].transcript
         ):
             index -= 1  # it came so late that the caller had begun again
-        if index >= 0:
+        if index >= 0 and not _is_complete(utterances[index], words.time):
             utterance = utterances[index]
             texts = filter(None, (utterance.turn.transcript, words.text))
             utterance.turn.transcript, utterance.transcript = (
                 " ".join(texts) or None,
                 Instant(words.time),
             )
+
+
+def _is_complete(utterance: Utterance, time: int) -> bool:
+    """Whether words that come now are of later speech, which has no turn yet."""
+    transcript = utterance.transcript
+    return transcript is not None and time > max(transcript.time, utterance.end) + _LAST_PIECE
 
 
 def _settle_endpoint(exchange: Exchange, utterance: Utterance) -> None:

@@ -41,7 +41,7 @@ def turns_of(call: Call) -> list[TurnFacts]:
         span = spans.get(turn.span_id or "")
         suffix = f".{turn.position + 1}" if turn.position else ""
         turn.id = f"turn-{span.values.get('number')}{suffix}" if span else None
-        turn.in_progress |= call.root is None and span is None and turn.span_id != call.root_id
+        turn.in_progress |= call.root is None and span is None
         if "speech_end" in turn.marks or turn.untimed:
             turn.notes.append(if_timed)
         elif turn.problems:

@@ -11,6 +11,8 @@ from otelvoice._model.turn import TurnFacts, Untimed, to_ms, unanswered_status
 def turns_with_only_a_total(call: Call) -> list[TurnFacts]:
     turns = []
     spans = call.named("turn")
+    if len(spans) <= 1 and len(call.named("llm_response")) > 1 and not call.first_value("latency"):
+        return _one_for_each_reply(call)
     replies = [call.children(span.id, "llm_response", "tts") for span in spans]
     for index, (span, responses) in enumerate(zip(spans, replies, strict=True)):
         later = spans[index + 1] if index + 1 < len(spans) else None
@@ -30,6 +32,22 @@ def turns_with_only_a_total(call: Call) -> list[TurnFacts]:
         for position, turn in enumerate(own):
             turn.position = position
         turns += own
+    return turns
+
+
+def _one_for_each_reply(call: Call) -> list[TurnFacts]:
+    """Gemini with no VAD tells Pipecat of no turns, so only its replies show them."""
+    first_words = min((stt.start for stt in call.named("stt")), default=0)
+    turns, start = [], call.facts[0].start
+    for response in call.named("llm_response"):
+        turn = TurnFacts(call.trace_id, response.id, start, response.end)
+        turn.reply, turn.labels = response.values.get("text"), response.model_label("llm")
+        if response.start < first_words:
+            turn.work.append(response.as_work("tts"))  # a greeting
+        else:
+            turn.problems.append("speech end is unknown")
+        turns.append(turn)
+        start = response.end
     return turns
 
 
