@@ -25,7 +25,9 @@ def file_stem(conversation: str) -> str:
     safe = re.sub(r"[^A-Za-z0-9_.-]|^[.-]|\.$", "_", conversation)[:_LONGEST_NAME]
     if safe == conversation and safe:
         return safe
-    return f"{safe}-{hashlib.sha256(conversation.encode(errors='replace')).hexdigest()[:8]}"
+    return (
+        f"{safe or 'call'}-{hashlib.sha256(conversation.encode(errors='replace')).hexdigest()[:8]}"
+    )
 
 
 class StereoFile:

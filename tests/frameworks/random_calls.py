@@ -2,9 +2,9 @@
 
     python random_calls.py livekit|pipecat OUT SEED [SEED ...]
 
-The calls run at the same time, each in a trace of its own. OUT/spans.pb gets the
-framework's spans, and OUT/calls.json each call's seed, trace id and truth. A turn is `live_only` if
-nothing in the spans even hints that its wait is off, as with leading silence.
+A scenario's name may stand for a seed. The calls run at the same time, each in a trace of its own.
+OUT/spans.pb gets the framework's spans, and OUT/calls.json each call's seed, trace id and truth. A
+turn is `live_only` if nothing in the spans even hints that its wait is off.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ import json
 import os
 import random
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 from opentelemetry import trace
@@ -207,7 +208,7 @@ def pipecat_scenario(rng):
 def livekit_call(seed):
     import livekit_calls as lk
 
-    scenario = livekit_scenario(random.Random(seed))
+    scenario = deepcopy(lk.SCENARIOS.get(seed)) or livekit_scenario(random.Random(int(seed)))
     call = lk.Call(scenario, scenario.turns)
 
     def truth():
@@ -222,7 +223,7 @@ def livekit_call(seed):
 def pipecat_call(seed):
     import pipecat_calls as pc
 
-    scenario = pipecat_scenario(random.Random(seed))
+    scenario = deepcopy(pc.SCENARIOS.get(seed)) or pipecat_scenario(random.Random(int(seed)))
     call = pc.Call(f"call-{seed}", scenario, scenario.lines)
 
     async def run():
@@ -261,11 +262,14 @@ async def main(framework, out, seeds):
     make_call(0)  # this imports the framework
     if framework == "pipecat":
         import pipecat.services.deepgram.flux.stt
+        import pipecat.services.google.gemini_live.llm
         import pipecat.services.openai.llm
         import pipecat.services.openai.realtime.llm  # noqa: F401
         from loguru import logger
 
         logger.remove()
+    elif any("plugin" in seed for seed in seeds):
+        from livekit.plugins import google, openai  # noqa: F401
     gc.freeze()  # a full collection of the imported modules would stall the audio
     calls = await asyncio.gather(
         *(place(seed, make_call, provider.get_tracer("test")) for seed in seeds)
@@ -276,9 +280,10 @@ async def main(framework, out, seeds):
     own = [s for s in own if s.instrumentation_scope.name not in ("test", "otelvoice")]
     (out / "spans.pb").write_bytes(encode_spans(own).SerializeToString())
     provider.shutdown()
-    os._exit(0)  # a call that left its script does not wind down
+    if any(call["turns"] is None for call in calls):
+        os._exit(0)  # a call that left its script does not wind down
 
 
 if __name__ == "__main__":
     os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"
-    asyncio.run(main(sys.argv[1], Path(sys.argv[2]), [int(seed) for seed in sys.argv[3:]]))
+    asyncio.run(main(sys.argv[1], Path(sys.argv[2]), sys.argv[3:]))

@@ -52,6 +52,7 @@ class Utterance(Struct, gc=False):
     endpoint: Instant | None = None
     speech_end: Instant | None = None  # used where no voice or sound gives a better one
     transcript: Instant | None = None
+    transcript_within: int | None = None  # where only the most that it took is known
     has_words: bool | None = None  # None if nothing transcribes before the answer
     needs_transcript: bool = False  # the endpoint decision waits for it
     timers_end: int | None = None  # when the decision had nothing else left to wait for

@@ -16,6 +16,9 @@ def add_transcripts(call: Conversation, exchanges: list[Exchange]) -> None:
     for exchange in exchanges:
         if exchange.utterance:
             _settle_endpoint(exchange, exchange.utterance)
+    for each in utterances:
+        if each.transcript_within and each.speech_end and not each.transcript:
+            each.transcript = Instant(each.end + each.transcript_within, estimated=True)
     timers = [_timer_of(utterance) for utterance in utterances]
     known_timer = next(filter(None, timers), None)
     for utterance, timer in zip(utterances, timers, strict=True):

@@ -16,16 +16,12 @@ _LONGEST_BUFFER = 500 * NS_PER_MS  # from first audio to the transport
 
 _NO_METRICS = "Pipecat's metrics are off, so the stages are unknown. Set enable_metrics=True."
 _NO_VAD = (
-    "No VAD told when speech ended, so the wait is unknown. "
-    "`otelvoice run` finds it in the audio. Otherwise, if it has none, give the pipeline a VAD."
+    "Pipecat's spans say when speech ended only from 0.0.102, and only with a VAD, so the wait is "
+    "unknown. `otelvoice run` finds it in the audio."
 )
 _VAD_MISSED = (
     "Pipecat's spans do not say when this utterance ended, so its wait is unknown. "
     "`otelvoice run` finds that in the audio."
-)
-_TOO_OLD = (
-    "The spans of Pipecat before 0.0.102 do not say when speech ended, so the wait is unknown. "
-    "`otelvoice run` measures it."
 )
 _NOT_LIVE = (
     "Pipecat's spans do not time the endpoint, retrieval or tools. `otelvoice run` measures them."
@@ -183,8 +179,7 @@ def _is_too_old(call: Call) -> bool:
 def _notes(call: Call) -> tuple[str, str]:
     """For a turn whose wait is known, and for one whose wait is not."""
     has_metrics = call.first_value("ttfb") or not call.named("llm", "tts")
-    why_unknown = _TOO_OLD if _is_too_old(call) else _NO_VAD
     return (
         _NOT_LIVE if has_metrics else _NO_METRICS,
-        _VAD_MISSED if call.first_value("latency") else why_unknown,
+        _VAD_MISSED if call.first_value("latency") else _NO_VAD,
     )

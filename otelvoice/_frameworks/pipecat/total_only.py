@@ -5,7 +5,9 @@ Its `stt` spans stay open into the next turn, and its `ttfb` may be the transcri
 """
 
 from otelvoice._assembly.calls import Call, Fact
-from otelvoice._model.turn import TurnFacts, Untimed, to_ms, unanswered_status
+from otelvoice._model.turn import NS_PER_MS, TurnFacts, Untimed, to_ms, unanswered_status
+
+_LONGEST_GREETING = 3_000 * NS_PER_MS  # to make; no question and answer fit in less
 
 
 def turns_with_only_a_total(call: Call) -> list[TurnFacts]:
@@ -37,8 +39,8 @@ def turns_with_only_a_total(call: Call) -> list[TurnFacts]:
 
 def _one_for_each_reply(call: Call) -> list[TurnFacts]:
     """Gemini with no VAD tells Pipecat of no turns, so only its replies show them."""
-    first_words = min((stt.start for stt in call.named("stt")), default=0)
     turns, start = [], call.facts[0].start
+    first_words = min((stt.start for stt in call.named("stt")), default=start + _LONGEST_GREETING)
     for response in call.named("llm_response"):
         turn = TurnFacts(call.trace_id, response.id, start, response.end)
         turn.reply, turn.labels = response.values.get("text"), response.model_label("llm")

@@ -91,7 +91,7 @@ class UserFrames:
         assert utterance
         utterance.endpoint, utterance.timers_end = Instant(now), self._timers_end
         # A service that ends turns itself sends its transcript with its decision.
-        utterance.needs_transcript = bool(self._log.events.voices)
+        utterance.needs_transcript = bool(self._log.events.voices and utterance.has_words)
         if self._has_stt and not utterance.has_words:
             utterance.has_words = False
         self._log.events.utterances.append(utterance)

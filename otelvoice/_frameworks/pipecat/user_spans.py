@@ -87,6 +87,7 @@ def _utterance(
     if "closed_late" in last.values:  # by the endpoint decision
         utterance.endpoint = Instant(last.end)
         utterance.transcript = None if _began_with_the_vad(last, turns) else Instant(last.start)
+        utterance.transcript_within = last.values.get("ttfb")
     timed = next((stt for stt in reversed(group) if "ttfb" in stt.values), None)
     if timed and trusts_ttfb and "closed_late" not in timed.values:
         speech_end = timed.end - timed.values["ttfb"]
