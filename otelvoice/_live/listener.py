@@ -6,11 +6,12 @@ from collections.abc import Callable
 from otelvoice._assembly.conversation.events import Sound, Stretch
 from otelvoice._live.audio import Audio
 from otelvoice._live.frame_clock import LOOKAHEAD, FrameClock
-from otelvoice._live.recorder import AGENT, CALLER, Recorder
+from otelvoice._live.recorder import AGENT, CALLER, Recorder, finish_recordings
 from otelvoice._live.sound_finder import SoundFinder
 from otelvoice._model.turn import NS_PER_MS
 from otelvoice._support.faults import never_raises
 from otelvoice._support.settings import settings
+from otelvoice._tracing.open_spans import OPEN, end_at_exit
 
 _PULSE = 20 * NS_PER_MS
 _SHORTEST_STALL = 10 * NS_PER_MS
@@ -35,14 +36,11 @@ class Listener:
         self._due = self._pulses = self._frames = 0
         self._stall: Stretch | None = None  # the longest since the last report
 
-    @property
-    def is_recording(self) -> bool:
-        return self._recorder is not None
-
     def start(self) -> None:
         """Call this in the call's event loop."""
         if self._timer is None:
             self._schedule()
+            end_at_exit(self, self._close_and_wait)
 
     def caller_sent(self, frame: Audio) -> None:
         """The frame's time is that of its arrival."""
@@ -57,11 +55,16 @@ class Listener:
 
     @never_raises
     def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+        if not (OPEN.pop(self, None) and self._timer):
+            return
+        self._timer.cancel()
         self._analyse(self._now() + LOOKAHEAD)
         if self._recorder:
             self._recorder.close()
+
+    def _close_and_wait(self) -> None:
+        self.close()
+        finish_recordings()
 
     def _schedule(self) -> None:
         self._due = self._now() + _PULSE

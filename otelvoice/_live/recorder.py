@@ -66,7 +66,7 @@ on_fork(_writing.clear)
 
 
 def finish_recordings() -> None:
-    """Close the files of calls that are still going on, and wait until all are written."""
+    """At exit: close the files of calls that are still going on, and wait for the disk."""
     for recorder, thread in list(_writing.items()):
         recorder.close()
         thread.join(_EXIT_TIMEOUT_S)

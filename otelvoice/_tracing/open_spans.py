@@ -16,6 +16,11 @@ OPEN: dict[object, tuple[Clock, int, Callable[[Outcome], None]]] = {}
 on_fork(OPEN.clear)  # the parent process will end them
 
 
+def end_at_exit(owner: object, end: Callable[[], None]) -> None:
+    """For a call, which is ended with the open turns but never for its age. Pop it from `OPEN`."""
+    OPEN.setdefault(owner, (Clock(), 2**62, lambda _: end()))
+
+
 def end_forgotten_spans() -> None:
     while True:
         try:

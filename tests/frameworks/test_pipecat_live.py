@@ -34,7 +34,8 @@ async def call(on_context, **options):
     line._params = FastAPIWebsocketParams(
         audio_out_enabled=True, serializer=TwilioFrameSerializer("MZ1", "CA1", params=no_hang_up)
     )
-    pipeline = bot["Pipeline"]([user, Step(on_context), bot["LLM"](), bot["TTS"](), line, assistant])
+    steps = [user, Step(on_context), bot["LLM"](), bot["TTS"](), line, assistant]
+    pipeline = bot["Pipeline"](steps)
     observers = []
     worker = bot["PipelineWorker"](pipeline, observers=observers, **options)
     assert observers == []

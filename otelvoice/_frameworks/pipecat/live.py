@@ -28,7 +28,7 @@ from otelvoice._model import names
 from otelvoice._support.faults import never_raises
 from otelvoice._support.losses import warn_once
 from otelvoice._tracing.clock import Clock
-from otelvoice._tracing.open_spans import OPEN
+from otelvoice._tracing.open_spans import OPEN, end_at_exit
 
 _REMEMBERED_FRAMES = 2_000
 
@@ -127,8 +127,7 @@ class CallObserver(BaseObserver):  # type: ignore[misc]
 
     def _start(self, processor: Any) -> None:
         self._listener.start()
-        # A call is ended at exit, like an open turn. A start in the future keeps it from ageing.
-        OPEN.setdefault(self, (self._clock, 2**62, lambda _: self._end()))
+        end_at_exit(self, self._end)
         needs_id = not self._has_id and isinstance(processor, BaseOutputTransport)
         if needs_id and (call_id := compat.phone_call_id(processor)):
             self._log.conversation, self._has_id = call_id, True
