@@ -3,7 +3,9 @@
 import hashlib
 import re
 import wave
-from itertools import count
+from collections.abc import Iterator
+from functools import cache
+from itertools import count, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,24 @@ def file_stem(conversation: str) -> str:
     )
 
 
+def _joined(pieces: list[Audio]) -> Iterator[Audio]:
+    """Resampling many short pieces would take ten times as long."""
+    start = 0
+    for index, (piece, later) in enumerate(zip_longest(pieces, pieces[1:]), 1):
+        is_alike = later and (piece.rate, piece.channels) == (later.rate, later.channels)
+        if not (is_alike and abs(piece.time + piece.duration - later.time) < 1_000):
+            pcm = b"".join(each.pcm for each in pieces[start:index])
+            yield Audio(pieces[start].time, pcm, piece.rate, piece.channels)
+            start = index
+
+
+@cache
+def _low_pass(ratio: float) -> NDArray[np.float32]:
+    """It removes what the new rate cannot hold, and delays the sound by under 2 ms."""
+    taps = np.sinc((np.arange(_TAPS) - _TAPS // 2) / max(ratio, 1)) * np.hanning(_TAPS)
+    return np.asarray(taps / taps.sum(), np.float32)
+
+
 class StereoFile:
     def __init__(self, folder: Path, start: int) -> None:
         self._folder, self._start = folder, start
@@ -41,7 +61,8 @@ class StereoFile:
 
     def write(self, pieces: list[tuple[int, Audio]], conversation: str) -> None:
         self._conversation = conversation
-        for channel, audio in pieces:
+        runs = ((n, run) for n in (0, 1) for run in _joined([a for c, a in pieces if c == n]))
+        for channel, audio in sorted(runs, key=lambda run: run[1].time):
             position = round((audio.time - self._start) * RATE / 1e9)
             self._place(channel, *self._channels[channel].resample(position, audio))
         self._write_out(len(self._pending) - _HELD_BACK)
@@ -116,9 +137,7 @@ class _Channel:
         if ratio != 1:
             joined = np.concatenate([self._history * runs_on, samples])
             self._history = joined[-_TAPS:]
-            # The filter removes what the new rate cannot hold. It delays the sound by under 2 ms.
-            taps = np.sinc((np.arange(_TAPS) - _TAPS // 2) / max(ratio, 1)) * np.hanning(_TAPS)
-            smooth = np.convolve(joined, taps / taps.sum(), "valid")
+            smooth = np.convolve(joined, _low_pass(ratio), "valid")
             wanted = (np.arange(first, np.ceil(self._end)) - start) * ratio
             samples = np.interp(wanted, np.arange(len(smooth)), smooth).astype(np.float32)
         return first, np.clip(samples, -32_768, 32_767).astype(np.int16)
