@@ -33,12 +33,12 @@ async def call(pcm, rate, listens):
     listener = Listener(time.time_ns, lambda: "call", lambda *_: None)
     if listens:
         listener.start()
-    began = time.monotonic()
+    began, start = time.monotonic(), time.time_ns()
     for number, frame in enumerate(pcm, 1):
         await asyncio.sleep(began + number * FRAME_S - time.monotonic())
         if listens:
             listener.caller_sent(Audio(time.time_ns(), frame, rate, 1))
-            played = Audio(time.time_ns(), frame, rate, 1)
+            played = Audio(start + number * 20_000_000, frame, rate, 1)
             played.sound()
             listener.agent_played(played)
     listener.close()

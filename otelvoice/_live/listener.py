@@ -16,6 +16,7 @@ from otelvoice._tracing.open_spans import OPEN, end_at_exit
 _PULSE = 20 * NS_PER_MS
 _SHORTEST_STALL = 10 * NS_PER_MS
 _PULSES_A_REPORT = 10
+_FLUSH_EVERY = 1_000 * NS_PER_MS
 _MOST_FRAMES = 10_000  # waiting for a report; only audio far faster than real time comes near it
 
 
@@ -33,7 +34,7 @@ class Listener:
         folder = settings.recordings_folder
         self._recorder = Recorder(folder, now(), conversation) if folder else None
         self._timer: asyncio.TimerHandle | None = None
-        self._due = self._pulses = self._frames = 0
+        self._due = self._next_flush = self._pulses = self._frames = 0
         self._stall: Stretch | None = None  # the longest since the last report
 
     def start(self) -> None:
@@ -95,5 +96,6 @@ class Listener:
                 sound.clear_start = sound.clear_end = False
         stall, self._stall, self._pulses, self._frames = self._stall, None, 0, 0
         self._report(sounds, stall)
-        if self._recorder:
+        if self._recorder and until >= self._next_flush:
+            self._next_flush = until + _FLUSH_EVERY
             self._recorder.flush()

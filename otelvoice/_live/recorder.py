@@ -12,7 +12,7 @@ from otelvoice._support.process import on_exit, on_fork
 
 CALLER, AGENT = 0, 1
 
-_MOST_BATCHES = 1_500  # five minutes of one call, waiting for a disk that has stalled
+_MOST_BATCHES = 300  # five minutes of one call, waiting for a disk that has stalled
 _EXIT_TIMEOUT_S = 10.0
 
 _Batch = tuple[list[tuple[int, Audio]], str]  # each piece's channel, and the call's id so far

@@ -18,6 +18,7 @@ RATE = 16_000
 _HELD_BACK = 3 * RATE  # samples; the two channels come at different times
 _MOST_SAMPLES = 2**30 - 2**10  # a WAV file holds 4 GiB, which is 18 hours
 _SAME_PLACE = RATE // 1000
+_SAME_TIME = 10**9 // 1000
 _LONGEST_NAME = 100
 _TAPS = 31
 
@@ -37,7 +38,7 @@ def _joined(pieces: list[Audio]) -> Iterator[Audio]:
     start = 0
     for index, (piece, later) in enumerate(zip_longest(pieces, pieces[1:]), 1):
         is_alike = later and (piece.rate, piece.channels) == (later.rate, later.channels)
-        if not (is_alike and abs(piece.time + piece.duration - later.time) < 1_000):
+        if not (is_alike and abs(piece.time + piece.duration - later.time) < _SAME_TIME):
             pcm = b"".join(each.pcm for each in pieces[start:index])
             yield Audio(pieces[start].time, pcm, piece.rate, piece.channels)
             start = index
