@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -17,7 +18,8 @@ from otelvoice.analysis._results.budget import load_budget
 from otelvoice.analysis._results.report import build_report
 from otelvoice.analysis._results.verdict import judge
 from otelvoice.analysis._results.whatif import what_if
-from otelvoice.analysis._sources.map_file import load_map
+from otelvoice.analysis._sources.files.recordings import RecordingOptions
+from otelvoice.analysis._sources.map_file import MapFile, read_map
 from otelvoice.analysis._sources.query import Query
 from otelvoice.analysis._sources.tables.records import parse_record
 from otelvoice.analysis._turns import selection as _select
@@ -35,17 +37,18 @@ class Selection(TypedDict, total=False):
     since: str | datetime
     until: str | datetime
     map: File
+    columns: Mapping[str, str]
     user_channel: Literal[0, 1]
 
 
 def records(traces: Traces, **options: Unpack[Selection]) -> list[dict[str, Any]]:
     """Turn records, in time order."""
-    return [record.to_dict() for record in _frame(traces, options).records()]
+    return [record.to_dict() for record in _frame(traces, options, with_unread=False).records()]
 
 
 def table(traces: Traces, **options: Unpack[Selection]) -> dict[str, list[Any]]:
     """The records as flat columns, for `pandas.DataFrame` or `polars.DataFrame`."""
-    return columns_of(_frame(traces, options).records())
+    return columns_of(_frame(traces, options, with_unread=False).records(), _warn)
 
 
 def report(
@@ -67,7 +70,8 @@ def compare(
     a: Traces, b: Traces, *, pair_by: Keys = (), **options: Unpack[Selection]
 ) -> dict[str, Any]:
     """Whether `b` is faster or slower than `a`, and in which stages."""
-    return _plain(_compare.compare(_frame(a, options), _frame(b, options), _listed(pair_by)))
+    sides = _frame(a, options, is_one_side=True), _frame(b, options, is_one_side=True)
+    return _plain(_compare.compare(*sides, _listed(pair_by)))
 
 
 def whatif(
@@ -82,9 +86,13 @@ def whatif(
     return _plain(what_if(_frame(traces, options), cut or {}, scale or {}, cache or {}))
 
 
-def _frame(traces: Traces, options: Selection) -> TurnTable:
+def _frame(
+    traces: Traces, options: Selection, *, with_unread: bool = True, is_one_side: bool = False
+) -> TurnTable:
     source = _source(traces, options)
-    return source.table() if isinstance(source, Query) else source
+    if isinstance(source, Query):
+        return replace(source, is_one_side=is_one_side).table(with_unread=with_unread)
+    return source
 
 
 def _measures(traces: Traces, options: Selection, by: list[str]) -> Measures:
@@ -106,10 +114,11 @@ def _source(traces: Traces, options: Selection) -> Query | TurnTable:
         except ValueError as error:
             raise UserError(f"not a turn record: {error}") from None
         return selection.pick(TurnTable.of(parsed))
-    if (channel := options.get("user_channel", 0)) not in (0, 1):
+    if (channel := options.get("user_channel")) not in (None, 0, 1):
         raise UserError(f"user_channel must be 0 or 1, not {channel!r}")
-    mapped = load_map(Path(options["map"])) if "map" in options else None
-    return Query(given, _warn, selection, mapped, channel)
+    dialect, columns = read_map(Path(options["map"])) if "map" in options else MapFile()
+    columns += tuple(f"{field}={name}" for field, name in options.get("columns", {}).items())
+    return Query(given, _warn, selection, dialect, RecordingOptions(channel), columns)
 
 
 def _warn(message: str) -> None:

@@ -33,6 +33,11 @@ class References:
             if found is None:
                 cells = line.rstrip(f' "{separator}').split(separator)
                 is_heading = not self._by_name and (len(cells) < 3 or not cells[-1][-1:].isdigit())
+                if line.count('"') % 2 and len(cells) > 1:
+                    raise UserError(
+                        f"{path}: line {number} opens a quotation that it does not close: "
+                        "keep each row on one line"
+                    )
                 if line.strip(f' "{separator}') and not is_heading:
                     raise UserError(f"{path}: line {number} must have {_COLUMNS}")
             elif not 0 <= found.start_s < found.end_s < math.inf:

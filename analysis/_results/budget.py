@@ -28,6 +28,7 @@ class Budget:
     limits: list[Limit]
     rates: dict[str, float] = field(default_factory=DEFAULT_RATES.copy)
     is_preset: bool = False  # then a limit on work that the app does not do is skipped
+    empty_tables: tuple[str, ...] = ()  # such as a `[p99]` with nothing under it
 
 
 PRESETS = {
@@ -75,7 +76,8 @@ def _parse(document: dict[str, Any]) -> Budget:
             raise ValueError(f"{key!r} is not a setting{suggest(name, DEFAULT_RATES)}")
     if not limits and not rates:
         raise ValueError("it sets no limit. For example, write [p95] and under it wait_ms = 1000")
-    return Budget(limits, DEFAULT_RATES | rates)
+    empty = tuple(key for key, value in document.items() if value == {})
+    return Budget(limits, DEFAULT_RATES | rates, empty_tables=empty)
 
 
 def _limits(table: str, entries: dict[str, Any]) -> Iterator[Limit]:

@@ -12,7 +12,9 @@ from otelvoice._model.coverage import RATE_OUT_OF
 from otelvoice._model.record import STAGES, WAIT_FIELDS
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results.report import REPORT_FORMAT
+from otelvoice.analysis._turns.extents import IN_THE_APP, extents_in
 from otelvoice.analysis._turns.labels import label
+from otelvoice.analysis._turns.plausibility import doubt_about
 from otelvoice.analysis._turns.significance import Floats, Numbers, Paired, Unpaired, linked_groups
 from otelvoice.analysis._turns.statistics import Interval
 from otelvoice.analysis._turns.table import TurnTable
@@ -55,7 +57,13 @@ class Comparison:
     pairs: int | None
     more_turns: int | None  # on each side, to settle an unclear verdict
     estimated: bool
+    measures: dict[str, list[str]]  # what the wait is on each side
+    doubts: dict[str, str]  # why a side's wait cannot be real
     format: int = REPORT_FORMAT
+
+    @property
+    def measures_differ(self) -> bool:
+        return self.measures["a"] != self.measures["b"]
 
     @property
     def largest_rise(self) -> str | None:
@@ -111,7 +119,9 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
     for name, side in (("A", a), ("B", b)):
         if not side.answered:
             raise UserError(f"no turn in {name} was answered, so there is nothing to compare")
-    total = _common_total([a.answered, b.answered])
+    measures = {"a": _measures_of(a), "b": _measures_of(b)}
+    total = _common_total([a.answered, b.answered], measures["a"] != measures["b"])
+    medians = {"a": a.sample("wait_ms").percentile(50), "b": b.sample("wait_ms").percentile(50)}
     sides = _Sides(a.answered.known(total), b.answered.known(total), pair_by)
     values = sides.values(total)
     tests = {"centre": sides.test.centre(*values), "tail": sides.test.tail(*values)}
@@ -129,10 +139,19 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
         pairs=len(values[0]) if pair_by else None,
         more_turns=_more_turns(sides, total) if verdict == "unclear" and not moved else None,
         estimated=any(side.estimates(total).any() for side in (sides.a, sides.b)),
+        measures=measures,
+        doubts={side: doubt for side, ms in medians.items() if (doubt := doubt_about(ms))},
     )
 
 
-def _common_total(sides: list[TurnTable]) -> str:
+def _measures_of(turns: TurnTable) -> list[str]:
+    notes = turns.answered.remarks()[1]
+    extents = extents_in(notes)
+    has_others = sum(notes[extent.note] for extent in extents) < len(turns.answered)
+    return sorted({extent.title for extent in extents} | ({IN_THE_APP} if has_others else set()))
+
+
+def _common_total(sides: list[TurnTable], measures_differ: bool) -> str:
     """The total that both sides have: playback measured on one alone would look like a slowdown."""
 
     def coverage(metric: str) -> float:
@@ -141,6 +160,8 @@ def _common_total(sides: list[TurnTable]) -> str:
     for totals in (WAIT_FIELDS, ("playback_ms", "first_audio_ms")):
         if coverage(best := max(totals, key=coverage)):
             return best
+    if measures_differ and coverage("wait_ms"):  # the result warns of it
+        return "wait_ms"
     raise UserError("A and B have no total in common: both need heard_ms, or both e2e_ms")
 
 

@@ -10,6 +10,7 @@ from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._results.insights import Pattern, Tail, find_patterns, find_tail
 from otelvoice.analysis._results.verdict import Verdict, judge
 from otelvoice.analysis._turns.measures import Disagreements, Measures
+from otelvoice.analysis._turns.plausibility import doubt_about
 from otelvoice.analysis._turns.statistics import Distribution, Interval
 from otelvoice.analysis._turns.table import SEGMENTS, TurnTable
 
@@ -69,6 +70,7 @@ class Report(Summary):
     tail: Tail | None = None
     patterns: list[Pattern] = field(default_factory=list)
     few_calls: int | None = None  # how many there are, if too few to trust the intervals
+    doubt: str | None = None  # why the wait cannot be real
     format: int = REPORT_FORMAT
 
 
@@ -89,7 +91,8 @@ def build_report(
     groups.sort(key=lambda group: (-group.turns["total"], str(tuple(group.by.values()))))
     calls = turns.sample("wait_ms").calls
     few_calls = calls if 0 < calls < _ENOUGH_CALLS else None
-    report = Report(**vars(whole), groups=groups, budget=verdict, few_calls=few_calls)
+    doubt = doubt_about(whole.metrics["wait_ms"].p50)
+    report = Report(**vars(whole), groups=groups, budget=verdict, few_calls=few_calls, doubt=doubt)
     if not isinstance(turns, TurnTable):  # the rest needs each turn's own figures
         return report
     return replace(

@@ -8,6 +8,7 @@ from otelvoice._model.record import METRICS, STATUSES, Status
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results.budget import Budget, Limit
 from otelvoice.analysis._turns.measures import Measures
+from otelvoice.analysis._turns.plausibility import SHORTEST_MS, doubt_about
 
 Outcome = Literal["within", "over", "unclear", "skipped"]
 _OUTCOMES: dict[bool | None, Outcome] = {True: "within", False: "over", None: "unclear"}
@@ -84,6 +85,9 @@ def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> V
     ]
     counts = turns.counts()
     rates = [_judge_rate(budget, status, counts) for status in RATE_OUT_OF]
+    median = turns.sample("wait_ms").percentile(50)
+    if median is not None and median < SHORTEST_MS:  # it would meet any budget
+        raise UserError(f"the budget cannot be checked, as {doubt_about(median)}")
     if counts["answered"]:
         limits = [
             _judge_limit(turns, limit, confidence)

@@ -14,6 +14,8 @@ _OPENS_BLOCK = re.compile(rb"(\{|\[|\[\s*\{|\{.*[\[{,])\s*$")
 # A line inside pretty-printed JSON. Logs indent lines too, but not before these characters.
 _INSIDE_BLOCK = re.compile(rb'\s*["\]},]|\s+([{\[]|(-?[\d.eE+-]+|true|false|null|NaN),?\s*$)')
 _CLOSES_BLOCK = re.compile(rb"[\]}][\]}\s]*$")
+_BETWEEN = re.compile(r"[\s,]+")
+_decoder = json.JSONDecoder()
 
 
 def json_texts(file: InputFile) -> Iterator[tuple[int, bytes]]:
@@ -42,15 +44,27 @@ def json_texts(file: InputFile) -> Iterator[tuple[int, bytes]]:
         yield first, bytes(block)
 
 
-def parse_json(text: bytes) -> Any:
-    """Raises `ValueError`. Takes NaN, which Python writes, and text that is not UTF-8."""
+def parse_json(text: bytes) -> list[Any]:
+    """The values in `text`: one, or several with nothing but commas between them.
+
+    Raises `ValueError`. Takes NaN, which Python writes, and text that is not UTF-8.
+    """
     try:
         try:
-            return msgspec.json.decode(text)
+            return [msgspec.json.decode(text)]
         except (msgspec.DecodeError, UnicodeDecodeError):
-            return json.loads(decode_text(text))
+            return list(_values(decode_text(text).strip()))
     except json.JSONDecodeError as error:
         torn = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
         raise ValueError("it is cut short" if torn else f"not JSON ({error.msg})") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def _values(text: str) -> Iterator[Any]:
+    place = 0
+    while place < len(text):
+        value, end = _decoder.raw_decode(text, place)
+        yield value
+        between = _BETWEEN.match(text, end)
+        place = between.end() if between else end

@@ -6,11 +6,12 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from otelvoice._assembly.compressing import CompressingAssembler
-from otelvoice._assembly.dialect import Dialect
+from otelvoice._assembly.mapped import MappedDialect
 from otelvoice._frameworks import dialects
 from otelvoice._model.build import build_record
 from otelvoice._model.record import Record
@@ -18,11 +19,24 @@ from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice._support.errors import UserError
 from otelvoice._support.progress import Progress
-from otelvoice.analysis._sources.files.recordings import IsRecording, read_recordings
+from otelvoice.analysis._sources.column_options import ColumnOptions
+from otelvoice.analysis._sources.files.recordings import (
+    IsRecording,
+    RecordingOptions,
+    read_recordings,
+)
 from otelvoice.analysis._sources.folders import bytes_in, files_under, is_own_result
-from otelvoice.analysis._sources.input_file import InputFile, Shard, UnknownFormat, Warn
+from otelvoice.analysis._sources.input_file import (
+    InputFile,
+    IsSecondary,
+    Shard,
+    UnknownFormat,
+    Unreadable,
+    Warn,
+)
+from otelvoice.analysis._sources.map_check import MapCheck
 from otelvoice.analysis._sources.read import read
-from otelvoice.analysis._sources.source import Item
+from otelvoice.analysis._sources.source import Item, WholeCall
 from otelvoice.analysis._turns.table import Turn
 from otelvoice.analysis._turns.turn_store import TurnStore
 
@@ -30,6 +44,7 @@ _ITEMS_A_STEP = 500
 _SAME_START = 10**6  # ns; a record rounds its start
 _NAMES_KEPT = 1_000
 _NAMES_SHOWN = 10
+_SAME_CALLS = "which may be of the same calls as the other files"
 
 
 def read_exported(folder: Path, warn: Warn) -> list[Turn]:
@@ -39,25 +54,34 @@ def read_exported(folder: Path, warn: Warn) -> list[Turn]:
     return list(loader.store().table().turns())
 
 
+@dataclass
+class ReadOptions:
+    mapped: MappedDialect | None = None
+    columns: ColumnOptions = field(default_factory=ColumnOptions)
+    recordings: RecordingOptions = field(default_factory=RecordingOptions)
+
+
 class TurnLoader:
     def __init__(
         self,
         warn: Warn,
         on_other_span: Callable[[Span], None] | None = None,
-        mapped: Dialect | None = None,
-        user_channel: int = 0,
+        options: ReadOptions | None = None,
         shard: Shard | None = None,
     ) -> None:
         self._shard = shard or Shard()
-        self._user_channel = user_channel
+        self._options = options = options or ReadOptions()
+        self.map_check = MapCheck(options.mapped) if options.mapped else None
+        self.unread: list[str] = []  # each line or part of the input that could not be read
+        self.explanations: dict[str, list[str]] = {}  # each, and the files that it is about
         self._files_used = 0  # counting one each time that it is named
         self._warn = warn
         self._on_other_span = on_other_span
-        self._assembler = CompressingAssembler(dialects(mapped))
-        self._is_mapped = mapped is not None
+        self._assembler = CompressingAssembler(dialects(options.mapped))
         # Turns that came ready made. Those with ids may come again, or as spans too.
         self._with_ids: dict[tuple[str | None, str | None, int], Turn] = {}
         self._without_ids: list[Turn] = []
+        self._calls: dict[str, WholeCall] = {}
         self._files_read: dict[Path, bool] = {}  # and whether each had anything in it
         self._span_names: Counter[str] = Counter()
 
@@ -79,34 +103,66 @@ class TurnLoader:
         return self._progress
 
     def _add_folder(self, folder: Path) -> None:
-        skipped, recordings, before = [], [], self._files_used
-        for file in files_under(folder):
+        """A folder may hold several accounts of the same calls, so only the best kind is read."""
+        before = self._files_used
+        files = list(files_under(folder))
+        recordings, secondary, unknown = self._add_files(files, only_primary=True)
+        secondary = [file for file in secondary if not is_own_result(file)]
+        fault = None
+        if self._files_used == before and recordings:
             try:
-                self._add_file(file)
+                self._add_recordings(recordings, folder)
+                self._files_used, recordings = before + 1, []
+            except UserError as error:
+                fault = error
+        if self._files_used == before:
+            unknown += self._add_files(secondary)[2]
+            secondary = []
+        if fault and self._files_used == before:
+            raise fault
+        for skipped, what in (
+            (unknown, "files that hold no spans or turn records"),
+            (recordings, f"recordings, {_SAME_CALLS}"),
+            (secondary, f"tables, logs or platforms' calls, {_SAME_CALLS}"),
+        ):
+            if names := [str(f.relative_to(folder)) for f in skipped if not is_own_result(f)]:
+                self._warn(f"{folder}: skipped {what}: {_some(names, 4)}")
+
+    def _add_files(
+        self, files: list[Path], *, only_primary: bool = False
+    ) -> tuple[list[Path], list[Path], list[Path]]:
+        """Returns those that it did not read: the recordings, the secondary and the unknown."""
+        recordings, secondary, unknown = [], [], []
+        for file in files:
+            try:
+                self._add_file(file, only_primary=only_primary)
             except IsRecording:
                 recordings.append(file)
+            except IsSecondary:
+                secondary.append(file)
             except UnknownFormat as error:
-                if ".jsonl" in file.suffixes:  # probably meant to be read, so give the reason
-                    self._warn(f"skipped {error}")
+                if is_own_result(file):
+                    continue
+                if isinstance(error, Unreadable):
+                    self.unread += [file.name] * error.lines
+                if isinstance(error, Unreadable) or ".jsonl" in file.suffixes:
+                    self._warn(f"skipped {error}")  # probably meant to be read, so give the reason
                 else:
-                    skipped.append(file)
-        if self._files_used == before:
-            self._add_recordings(recordings, folder)
-            recordings = []
-        for files, what in (
-            (skipped, "files that hold no spans or turn records"),
-            (recordings, "recordings, which may be of the same calls as the other files"),
-        ):
-            if names := [str(f.relative_to(folder)) for f in files if not is_own_result(f)]:
-                self._warn(f"{folder}: skipped {what}: {_some(names, 4)}")
+                    unknown.append(file)
+        return recordings, secondary, unknown
 
     def _add_recordings(self, files: list[Path], folder: Path | None) -> None:
         if files and not self._shard.number:
-            for record in read_recordings(files, folder, self._user_channel, self._warn):
+            records, unread = read_recordings(files, folder, self._options.recordings, self._warn)
+            self.unread += unread
+            for record in records:
                 self._add_turn(record, None)
 
     def store(self) -> TurnStore:
         """Call this once, at the end."""
+        for call in self._calls.values():
+            for record in call.records:
+                self._add_turn(record, None)
         store, turns = TurnStore(), self._turns()
         with self._showing("building turns", len(self._assembler)) as progress:
             while batch := list(islice(turns, _ITEMS_A_STEP)):
@@ -138,11 +194,11 @@ class TurnLoader:
             return "it holds no spans, turn records or recorded turns"
         names = [repr(name) for name, _ in self._span_names.most_common()]
         found = f"the spans found are {_some(names, _NAMES_SHOWN)}"
-        if self._is_mapped:
+        if self._options.mapped:
             return f"no span is the turn that the map names; {found}"
         return f"{found}. If these are your own app's spans, describe them with --map FILE"
 
-    def _add_file(self, path: Path) -> None:
+    def _add_file(self, path: Path, *, only_primary: bool = False) -> None:
         is_stdin = str(path) == "-"
         real_path = Path(os.path.realpath(path))
         if real_path in self._files_read:
@@ -150,9 +206,9 @@ class TurnLoader:
             return
         try:
             with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
-                opened = InputFile(
-                    "stdin" if is_stdin else str(path), file, self._warn, self._shard
-                )
+                name = "stdin" if is_stdin else str(path)
+                opened = InputFile(name, file, self._warn, self._shard, self._options.columns)
+                opened.only_primary = only_primary
                 items, before = read(opened), self._progress.done
                 while batch := list(islice(items, _ITEMS_A_STEP)):
                     self.add_items(batch)
@@ -160,18 +216,27 @@ class TurnLoader:
                         self._progress.reach(before + file.tell())
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror or error}") from None
+        self.unread += (f"{Path(name).name}, {place}" for place in opened.skipped.places)
+        for explanation in opened.explanations:
+            self.explanations.setdefault(explanation, []).append(name)
         self._files_read[real_path] = bool(opened.head)
         self._files_used += bool(opened.head)
 
     def add_items(self, items: Iterable[Item]) -> None:
         is_ours, add, names = self._shard.has, self._assembler.add, self._span_names
         for item in items:
-            if not isinstance(item, Span):
+            if isinstance(item, WholeCall):
+                if is_ours(item.key):
+                    best = self._calls.get(item.key, item)
+                    self._calls[item.key] = max(item, best, key=WholeCall.fullness)
+            elif not isinstance(item, Span):
                 if is_ours((item.trace_id or "").lower() if item.span_id else ""):
                     self._add_turn(*_as_turn(item))
             elif is_ours(item.trace_id):
                 if len(names) < _NAMES_KEPT:
                     names[item.name] = names.get(item.name, 0) + 1
+                if self.map_check:
+                    self.map_check.see(item)
                 if add(item) is None and self._on_other_span:
                     self._on_other_span(item)
 

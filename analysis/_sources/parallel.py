@@ -6,18 +6,19 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources.folders import bytes_in
 from otelvoice.analysis._sources.input_file import Shard
-from otelvoice.analysis._turns.turn_store import TurnStore
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 _WORTH_IT_BYTES = 16 * 2**20
 _MOST_PROCESSES = 4  # each one decodes every line, so more would gain little
+
+T = TypeVar("T")
 
 
 def processes_for(paths: Sequence[Path]) -> int:
@@ -29,8 +30,8 @@ def processes_for(paths: Sequence[Path]) -> int:
 
 
 @contextmanager
-def other_shards(count: int, read: Callable[[Shard], TurnStore]) -> Iterator[Iterator[TurnStore]]:
-    """Starts a process for each shard but the first, and yields the turns that each reads."""
+def other_shards(count: int, read: Callable[[Shard], T]) -> Iterator[Iterator[T]]:
+    """Starts a process for each shard but the first, and yields what each reads."""
     if count == 1:
         yield iter(())
         return
@@ -53,7 +54,7 @@ def other_shards(count: int, read: Callable[[Shard], TurnStore]) -> Iterator[Ite
 
 
 def _send(
-    read: Callable[[Shard], TurnStore],
+    read: Callable[[Shard], T],
     shard: Shard,
     pipe: "Connection",
     inherited: list["Connection"],
@@ -68,9 +69,9 @@ def _send(
         pipe.send(error)
 
 
-def _receive(pipe: "Connection") -> TurnStore:
+def _receive(pipe: "Connection") -> Any:
     try:
-        message: TurnStore | Exception = pipe.recv()
+        message = pipe.recv()
     except EOFError:
         raise UserError(
             "a process that was reading the files ended early: out of memory?"

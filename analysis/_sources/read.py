@@ -1,99 +1,91 @@
 """Reads one file, in whichever registered format it has."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-import msgspec
+from collections.abc import Iterator
+from itertools import islice
 
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources import registry
-from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat
+from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
 from otelvoice.analysis._sources.json_values import json_texts, parse_json
-from otelvoice.analysis._sources.source import FileFormat, Item, JsonFormat
+from otelvoice.analysis._sources.objects import ObjectReader
+from otelvoice.analysis._sources.rows.log_lines import fields_in, is_logged
+from otelvoice.analysis._sources.rows.table import Table, with_structures
+from otelvoice.analysis._sources.source import FileFormat, Item, TableFormat
+from otelvoice.analysis._sources.tables.turns import read_turns
 
 _LOOKS_LIKE_JSON = re.compile(rb'\{\s*("|$)|\[\s*([{\[]|$)')  # and not like "[INFO] …"
+_TORN = re.compile(rb'"\s*:|\}')
 _LINES_BEFORE_GIVING_UP = 100_000
-
-
-class _OtherLine(ValueError):
-    """A line in no known format, as opposed to a damaged line in a known one."""
+_ROWS_TRIED = 200
 
 
 def read(file: InputFile) -> Iterator[Item]:
     """A bad line costs that line. A file with no good one raises `UnknownFormat`."""
-    if not file.head:
-        return iter(())
-    formats = [each for each in registry.FORMATS if isinstance(each, FileFormat)]
-    for binary in formats:
-        if not binary.is_text and binary.recognises(file.head):
-            return binary.read(file)
-    file.to_utf8()
-    if b"\0" in file.head[:512]:
-        raise _unknown(file)
-    for text in formats:
-        if text.is_text and text.recognises(file.head):
-            return text.read(file)
-    return _JsonReader(file).items()
+    has_any = file.shard.parts > 1  # another process may have taken the items
+    for item in _items(file) if file.head else ():
+        has_any = True
+        yield item
+    if file.skipped.warnings and not has_any:
+        raise Unreadable(file.skipped.warnings[0], len(file.skipped.places))
+    file.skipped.close()
 
 
-def _unknown(file: InputFile, why: str = "") -> UnknownFormat:
-    known = ", ".join(each.name for each in registry.FORMATS)
-    reason = why or f"it is not spans, turn records or a recording. The formats are: {known}"
-    return UnknownFormat(f"{file.name}: {reason}")
+def _items(file: InputFile) -> Iterator[Item]:
+    formats = [each for each in registry.FORMATS if isinstance(each, FileFormat | TableFormat)]
+    for is_text in (False, True):
+        if is_text:
+            file.to_utf8()
+        for each in formats:
+            if each.is_text == is_text and each.recognises(file.head):
+                if isinstance(each, TableFormat):
+                    return _in_table(each.read(file), file)
+                return each.read(file)
+    if b"\0" in file.head[:512] and not _LOOKS_LIKE_JSON.match(file.head.lstrip()):
+        raise UnknownFormat(
+            f"{file.name}: it is not spans, turn records or a recording: it has NUL bytes, so it "
+            "is in another binary format, or damaged"
+        )
+    return _in_text(file)
 
 
-class _JsonReader:
-    def __init__(self, file: InputFile) -> None:
-        self._file = file
-        self._formats = [each for each in registry.FORMATS if isinstance(each, JsonFormat)]
-        self._is_log = False
+def _in_table(table: Table, file: InputFile) -> Iterator[Item]:
+    """Its rows may be turns, or be spans, calls or events."""
+    reader = ObjectReader(file, table)
+    if not any(reader.knows(with_structures(row)) for row in islice(table.rows(), _ROWS_TRIED)):
+        yield from read_turns(table, file)
+        return
+    for line, row in zip(table.lines, table.rows(), strict=True):
+        yield from reader.add(with_structures(row), line)
+    yield from reader.finish()
 
-    def items(self) -> Iterator[Item]:
-        file, any_good = self._file, False
-        bad: list[tuple[int, ValueError]] = []  # held back until the kind of file is known
-        for number, text in json_texts(file):
-            try:
-                items = self._in_text(text)
-            except UserError as error:
-                raise UserError(f"{file.name}: line {number}: {error}") from None
-            except ValueError as error:
-                bad.append((number, error))
-                if not any_good and len(bad) < _LINES_BEFORE_GIVING_UP:
-                    continue
-                if not any_good:
-                    break
-            else:
-                any_good = True
-                yield from items
-            for line, reason in bad:
-                if not (self._is_log and isinstance(reason, _OtherLine)):
-                    file.skipped.add(line, str(reason))
-            bad.clear()
-        file.skipped.close()
-        if bad:
-            damaged = (f"line {n}: {why}" for n, why in bad if not isinstance(why, _OtherLine))
-            raise _unknown(file, next(damaged, ""))
 
-    def _in_text(self, text: bytes) -> Sequence[Item]:
-        if not _LOOKS_LIKE_JSON.match(text):
-            raise _OtherLine("it is not JSON")
-        for each in self._formats:
-            if each.read_text and (items := each.read_text(text, self._file.shard)) is not None:
-                return items
+def _in_text(file: InputFile) -> Iterator[Item]:
+    reader = ObjectReader(file)
+    for count, (line, text) in enumerate(json_texts(file)):
         try:
-            return self._in_value(parse_json(text))
-        except RecursionError:
-            raise ValueError("it is nested too deeply") from None
+            yield from _in_line(reader, line, text)
+        except UnknownFormat:
+            raise
+        except UserError as error:
+            raise UserError(f"{file.name}: line {line}: {error}") from None
+        if count == _LINES_BEFORE_GIVING_UP and not reader.has_any:
+            break
+    yield from reader.finish()
 
-    def _in_value(self, value: Any) -> Sequence[Item]:
-        if isinstance(value, list):
-            return [item for element in value for item in self._in_value(element)]
-        for each in self._formats:
-            if isinstance(value, dict) and each.recognises(value):
-                self._is_log |= each.in_logs
-                try:
-                    return each.read(value)
-                except msgspec.ValidationError as error:
-                    raise ValueError(f"it is not valid {each.name}: {error}") from None
-        raise _OtherLine("it holds neither spans nor a turn record")
+
+def _in_line(reader: ObjectReader, line: int, text: bytes) -> list[Item]:
+    if _LOOKS_LIKE_JSON.match(text):
+        if (items := reader.add_text(text)) is not None:
+            return items
+        try:
+            return [item for value in parse_json(text) for item in reader.add(value, line)]
+        except ValueError as error:
+            reader.add_damaged(line, str(error))
+    elif (fields := fields_in(text)) is not None:
+        return reader.add(fields, line, is_logged=True)
+    elif reader.is_torn_object(text):
+        reader.add_damaged(line, "it is cut short")
+    elif not is_logged(text) and (reader.has_any or _TORN.search(text)):  # else it may be a title
+        reader.add_other(line, "it is not JSON")
+    return []

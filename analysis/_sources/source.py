@@ -1,17 +1,30 @@
-"""The three kinds of source, and what they yield."""
+"""The kinds of source, and what they yield."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._sources.input_file import InputFile, Shard, Warn
+from otelvoice.analysis._sources.rows.table import Row, Rows, Table
 from otelvoice.analysis._turns.measures import Measures
 
+
+class WholeCall(NamedTuple):
+    """One account of a call. Webhooks send several, of which only the best counts."""
+
+    key: str
+    has_own_figures: bool  # and not only a transcript's times
+    records: list[Record]
+
+    def fullness(self) -> tuple[bool, int]:
+        return self.has_own_figures, len(self.records)
+
+
 # Spans are assembled into facts, and facts are built into records. A reader may join at any step.
-Item = Span | TurnFacts | Record
+Item = Span | TurnFacts | Record | WholeCall
 
 
 @dataclass(frozen=True)
@@ -25,8 +38,18 @@ class FileFormat:
 
 
 @dataclass(frozen=True)
+class TableFormat:
+    """A kind of file that holds rows. They may be turns, or objects of any format below."""
+
+    name: str
+    recognises: Callable[[bytes], object]
+    read: Callable[[InputFile], Table]
+    is_text: bool = False
+
+
+@dataclass(frozen=True)
 class JsonFormat:
-    """A kind of JSON object: alone, in an array, one to a line, or among the lines of a log."""
+    """A kind of object: alone, in an array, a wrapper or a table, or among the lines of a log."""
 
     name: str
     recognises: Callable[[dict[str, Any]], bool]
@@ -34,6 +57,21 @@ class JsonFormat:
     # A faster way, from the JSON's text. None leaves the object to `read`.
     read_text: Callable[[bytes, Shard], Sequence[Item] | None] | None = None
     in_logs: bool = False  # then the file's other lines are skipped with no warning
+    is_primary: bool = True  # see `IsSecondary`
+    # Smaller objects to try one by one, if the whole is damaged.
+    split: Callable[[dict[str, Any]], Iterable[dict[str, Any]]] | None = None
+
+
+@dataclass(frozen=True)
+class EventFormat:
+    """A kind of object that means something only with the others of its file."""
+
+    name: str
+    recognises: Callable[[Row], bool]
+    read: Callable[[Rows, InputFile], Iterable[Item]]
+
+
+Format = FileFormat | TableFormat | JsonFormat | EventFormat
 
 
 class Database(Protocol):

@@ -1,7 +1,7 @@
 """Picks turns by their labels and times."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -42,6 +42,17 @@ class Selection:
         if self.has_window:
             table = table.take((table["time"] >= self.since_ms) & (table["time"] < self.until_ms))
         return table
+
+    def unmatched(self, picked: TurnTable) -> Iterator[str]:
+        """A warning for each value that picked no turn, though another for its key did."""
+        for key, wanted in parse_conditions(self.where).items():
+            if len(wanted) == 1:
+                continue
+            found = set(picked.labels(key)[1])
+            found |= {value.title() for value in found & {"true", "false"} if value}
+            for value in sorted(wanted - found):
+                if value not in ("true", "false") or value.title() not in wanted:  # else it is ours
+                    yield f"--where {key}={value} matches none of the turns"
 
     def pick(self, every: TurnTable) -> TurnTable:
         """If no turn matches, raises `NoTurns` with the values or times that the turns have."""

@@ -126,6 +126,10 @@ class TurnTable:
     def take(self, which: Indices | NDArray[np.bool_] | slice) -> "TurnTable":
         return TurnTable(self._table, self.rows[which], self._fetch)
 
+    def with_rows(self, more: Indices) -> "TurnTable":
+        """With these rows of the table that it was taken from, at its end."""
+        return TurnTable(self._table, np.concatenate([self.rows, more]), self._fetch)
+
     def turns(self) -> Sequence[Turn]:
         return self._fetch(self.rows.tolist())
 

@@ -23,6 +23,14 @@ def opening(result: Comparison) -> list[Cell]:
     median = result.metrics[result.total]["p50"]
     a, b = milliseconds(median.a), milliseconds(median.b)
     lines: list[Cell] = [f"The median {name_of(result.total)} is {a} ms in A, and {b} ms in B."]
+    if result.measures_differ:
+        in_a, in_b = (series(result.measures[side]) for side in "ab")
+        warning = (
+            f"Warning: the two sides measure different things. A has {in_a}, and B has {in_b}. "
+            "That alone can make them differ."
+        )
+        lines.append((warning, "warn"))
+    lines += [(f"In {side.upper()}, {doubt}.", "bad") for side, doubt in result.doubts.items()]
     if result.changed:
         lines.append(f"The change is in {series(map(name_and_key, result.changed))}.")
     if result.more_turns:

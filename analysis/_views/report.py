@@ -4,6 +4,7 @@ from otelvoice._model.record import DURATION_FIELDS, STAGES
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._results.insights import Tail
 from otelvoice.analysis._results.report import Group, Metric, Report
+from otelvoice.analysis._turns.extents import extents_in
 from otelvoice.analysis._turns.statistics import nearest_rank
 from otelvoice.analysis._views.budget import budget_headline, budget_table
 from otelvoice.analysis._views.layout import Cell, Table, View
@@ -147,7 +148,8 @@ def _patterns(report: Report) -> list[Cell]:
 
 def caveats(report: Report) -> list[Cell]:
     wait, lines = report.metrics["wait_ms"], basis(report)
-    if unplayed := wait.n - report.metrics["heard_ms"].n:
+    extents = [extent.note for extent in extents_in(report.notes)]  # `basis` has these
+    if (unplayed := wait.n - report.metrics["heard_ms"].n) and not extents:
         some = f" in {counted(unplayed, 'turn')}" * (unplayed < wait.n)
         lines.append(f"Playback was not measured{some}, so the wait stops at the first audio.")
     lines += [(warning, "warn") for warning in _unaccounted(report)]
@@ -162,7 +164,8 @@ def caveats(report: Report) -> list[Cell]:
     notes = _precision(wait)
     shown = _stages_shown(report) + _others_shown(report)
     notes += [ESTIMATE_MARK] * any(report.metrics[key].estimated for key in shown)
-    return lines + [(note, "dim") for note in notes + list(report.notes)[:_NOTES_SHOWN]]
+    notes += [note for note in report.notes if note not in extents][:_NOTES_SHOWN]
+    return lines + [(note, "dim") for note in notes]
 
 
 def _unaccounted(report: Report) -> list[str]:

@@ -3,8 +3,16 @@
 from otelvoice._model.coverage import OWED_AN_ANSWER
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._results.report import Report
+from otelvoice.analysis._turns.extents import extents_in
 from otelvoice.analysis._views.layout import Cell
-from otelvoice.analysis._views.wording import figure, left_out, name_in_sentence, name_of, series
+from otelvoice.analysis._views.wording import (
+    figure,
+    left_out,
+    name_in_sentence,
+    name_of,
+    sentence,
+    series,
+)
 
 _PROBLEMS_SHOWN, _LONGEST_PROBLEM = 3, 200
 
@@ -45,7 +53,8 @@ def basis(report: Report) -> list[Cell]:
     answered, timed = report.turns["answered"], report.metrics["wait_ms"].n
     calls = min(report.conversations, report.few_calls or answered)
     turns = counted(answered, "answered turn") + f" in {counted(calls, 'call')}" * bool(calls)
-    lines: list[Cell] = []
+    lines: list[Cell] = [(sentence(report.doubt), "bad")] if report.doubt else []
+    lines += [extent.note for extent in extents_in(report.notes)]
     if report.few_calls:
         lines.append(f"Based on only {turns}. Other calls may differ.")
     elif answered:

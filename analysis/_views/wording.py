@@ -81,6 +81,10 @@ def figure(ms: float | None, estimated: object = False) -> str:
     return ("~" if estimated and ms is not None else "") + milliseconds(ms)
 
 
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
 def series(items: Iterable[str], last: str = "and") -> str:
     *others, final = items
     return f"{', '.join(others)}{',' * (len(others) > 1)} {last} {final}" if others else final

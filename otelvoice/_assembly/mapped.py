@@ -45,7 +45,7 @@ class Moment(Struct, forbid_unknown_fields=True):
     def times(self, span: Span) -> list[int]:
         anchors = [(span.end if self.at == "end" else span.start, span.attributes)]
         if self.event:
-            anchors = [(e.time, e.attributes) for e in span.events if _matches(e.name, self.event)]
+            anchors = [(e.time, e.attributes) for e in span.events if matches(e.name, self.event)]
         if not (self.attribute and self.unit):
             return [time for time, _ in anchors]
         key, unit = self.attribute, _NS_PER[self.unit.removeprefix("unix_")]
@@ -93,7 +93,7 @@ class MappedDialect:
     def extract(self, span: Span) -> dict[str, Any]:
         values: dict[str, Any] = {}
         attribute = span.attributes.get
-        if _matches(span.name, self.turn.span):
+        if matches(span.name, self.turn.span):
             own = (self.turn.id, self.turn.conversation, self.turn.text)
             labels = {k: v for k, v in labels_of(span, ("gen_ai.",)).items() if k not in own}
             service = span.resource.get(names.SERVICE)
@@ -110,16 +110,18 @@ class MappedDialect:
                 "model": attribute(names.GEN_AI_LABELS["model"]),
             }
         for name, moment in self.instants.items():
-            # An event is looked for in every span of the turn; anything else in the turn's own.
-            where = moment.span or ("*" if moment.event else self.turn.span)
-            if not values.get("discarded") and _matches(span.name, where):
+            if not values.get("discarded") and matches(span.name, self.spans_of(moment)):
                 found = [(name, Instant(time, moment.estimated)) for time in moment.times(span)]
                 values.setdefault("marks", []).extend(found)
         return {key: value for key, value in values.items() if value}
 
+    def spans_of(self, moment: Moment) -> str | list[str]:
+        """An event is looked for in every span of the turn; anything else in the turn's own."""
+        return moment.span or ("*" if moment.event else self.turn.span)
+
     def _kind(self, span: Span) -> str | None:
         for kind, rule in self.stages.items():
-            if rule.span and _matches(span.name, rule.span):
+            if rule.span and matches(span.name, rule.span):
                 return kind
         kind = _KIND_OF_OPERATION.get(str(span.attributes.get(names.OPERATION)), "")
         return None if kind in self.stages and self.stages[kind].span else kind
@@ -198,6 +200,6 @@ def _add_stage(turn: TurnFacts, fact: Fact) -> None:
         turn.labels |= fact.model_label(kind.removesuffix("_final"))
 
 
-def _matches(name: str, patterns: str | list[str]) -> bool:
+def matches(name: str, patterns: str | list[str]) -> bool:
     listed = [patterns] if isinstance(patterns, str) else patterns
     return name in listed or any(fnmatchcase(name, pattern) for pattern in listed)

@@ -38,7 +38,9 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(name, action="append", default=[], metavar=metavar, help=help)
 
     def add_traces(self) -> None:
-        what = "files or folders of spans, turn records or recordings; a ClickHouse URL; or -"
+        what = (
+            "files or folders of spans, tables, logs, calls or recordings; a ClickHouse URL; or -"
+        )
         self.value("traces", "TRACES", f"{what} for standard input", nargs="+")
         self.add_selection()
 
@@ -48,10 +50,12 @@ class Parser(argparse.ArgumentParser):
         self.value("--since", "TIME", f"use only the turns from this time on: {when}")
         self.value("--until", "TIME", "use only the turns before this time")
         self.add_map()
+        column = "say which column of a table holds a field, and in what unit: wait_ms=total:s"
+        self.repeated("--column", "FIELD=NAME[:UNIT]", column)
         self.add_user_channel()
 
     def add_map(self) -> None:
-        self.file("--map", "a TOML file that says what your own app's spans mean")
+        self.file("--map", "a TOML file that says what your own app's spans or columns mean")
 
     def add_user_channel(self) -> None:
         where = "the caller's channel in a recording: 0 is the left, and 1 the right"
@@ -72,19 +76,24 @@ class Parser(argparse.ArgumentParser):
 
 
 def query_of(options: argparse.Namespace, traces: Sequence[str]) -> "Query":
-    from otelvoice.analysis._sources.map_file import load_map
+    from otelvoice.analysis._sources.files.recordings import RecordingOptions
+    from otelvoice.analysis._sources.map_file import MapFile, read_map
     from otelvoice.analysis._sources.query import Query
     from otelvoice.analysis._turns.selection import Selection
 
     selection = Selection.of(options.where, options.since, options.until)
-    mapped = load_map(options.map) if options.map else None
-    return Query(traces, say, selection, mapped, options.user_channel, may_fork=True)
+    dialect, columns = read_map(options.map) if options.map else MapFile()
+    recordings, columns = RecordingOptions(options.user_channel), (*columns, *options.column)
+    return Query(traces, say, selection, dialect, recordings, columns, explain=say, may_fork=True)
 
 
 def budget_of(options: argparse.Namespace) -> "Budget | None":
     from otelvoice.analysis._results.budget import load_budget
 
-    return load_budget(options.budget) if options.budget else None
+    budget = load_budget(options.budget) if options.budget else None
+    for table in budget.empty_tables if budget else ():
+        say(f"the budget {options.budget}: [{table}] sets no limit, as nothing stands under it")
+    return budget
 
 
 def keys_in(given: list[str]) -> list[str]:

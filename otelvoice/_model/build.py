@@ -17,6 +17,8 @@ from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work, to_ms, unanswered_
 
 _LONGEST_SILENCE = LONGEST_SILENCE_MS * NS_PER_MS
 _CALLBACK_SKEW = 100 * NS_PER_MS  # two callbacks may report one moment in either order
+# A Unix time in seconds, ms or µs, if read as ns, makes a turn this early and this brief.
+_YEAR_1973, _TOO_BRIEF = 10**17, 100 * NS_PER_MS
 _MODEL_OUTPUTS = ("transcript", "first_token", "first_audio")
 _TIME_ORDER = itemgetter(1, 0)
 
@@ -113,6 +115,8 @@ def _problems(turn: TurnFacts, answer: Answer) -> list[str]:
         for work in turn.work
         if work.end is not None and work.end < work.start
     ]
+    if turn.end and 0 < turn.start < _YEAR_1973 and turn.end - turn.start < _TOO_BRIEF:
+        problems.append("the spans are dated 1970, so their times are not in nanoseconds")
     time = answer.times.get
     speech_end, endpoint, wait_end = time("speech_end"), time("endpoint"), _wait_end(answer)
     gave_up = _gave_up(answer) is not None

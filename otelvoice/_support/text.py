@@ -1,5 +1,6 @@
 """Text that users wrote or saved."""
 
+import codecs
 import difflib
 import math
 from collections.abc import Collection
@@ -8,12 +9,14 @@ from charset_normalizer import CharsetMatch, from_bytes
 
 # With every code page allowed, a short text in Windows-1252 is often taken for another.
 _NARROW = ["utf_8", "cp1252"]
-# Almost any bytes are valid UTF-16, so these are allowed only for text that has their zero bytes.
+# Almost any bytes are valid UTF-16, so these are allowed only with their mark or many zero bytes.
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 def detect_text(content: bytes) -> CharsetMatch | None:
-    encodings = _WIDE if b"\0" in content[:512] else _NARROW
+    head = content[:512]
+    has_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encodings = _WIDE if has_mark or 8 * head.count(0) > len(head) else _NARROW
     # No threshold: JSON, and logs with colour codes, look too untidy to pass the usual one.
     matches = from_bytes(content, cp_isolation=encodings, threshold=math.inf)
     # Valid UTF-8 is never an accident, though the library may rank it second in a short text.

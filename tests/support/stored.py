@@ -20,7 +20,9 @@ def unzipped(name):
 
 def stored_spans(call):
     """In order of start."""
-    source = InputFile(call, io.BytesIO(unzipped(f"{call}/spans.jsonl.gz")), print)
+    source = InputFile(
+        call, io.BytesIO(next((DATA / call).glob("spans.jsonl*")).read_bytes()), print
+    )
     return sorted(read(source), key=lambda span: span.start)
 
 

@@ -1,6 +1,6 @@
 """What the SDK's `ConsoleSpanExporter` prints."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, convert
@@ -8,8 +8,7 @@ from msgspec import Struct, convert
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.files.tags import hex_id
 from otelvoice.analysis._sources.source import JsonFormat
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+from otelvoice.analysis._sources.units import datetime_ns
 
 
 class _Context(Struct):
@@ -36,7 +35,8 @@ class _Span(Struct):
 
 
 def is_console(value: dict[str, Any]) -> bool:
-    return "context" in value and "start_time" in value
+    """Phoenix's spans begin alike, but have no `resource`."""
+    return "context" in value and "resource" in value and isinstance(value.get("start_time"), str)
 
 
 def console_spans(value: dict[str, Any]) -> list[Span]:
@@ -48,19 +48,14 @@ def console_spans(value: dict[str, Any]) -> list[Span]:
             hex_id(span.context.span_id),
             hex_id(span.parent_id) if span.parent_id else None,
             span.name,
-            _unix_ns(span.start_time),
-            _unix_ns(span.end_time),
+            datetime_ns(span.start_time),
+            datetime_ns(span.end_time),
             span.attributes or {},
-            [Event(e.name, _unix_ns(e.timestamp), e.attributes or {}) for e in span.events],
+            [Event(e.name, datetime_ns(e.timestamp), e.attributes or {}) for e in span.events],
             resource if isinstance(resource, dict) else span.resource,
             span.status.get("status_code") == "ERROR",
         )
     ]
-
-
-def _unix_ns(time: datetime) -> int:
-    aware = time if time.tzinfo else time.replace(tzinfo=timezone.utc)
-    return (aware - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
 SOURCE = JsonFormat("console exporter output", is_console, console_spans, in_logs=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +12,9 @@ from msgspec.json import Decoder
 
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.input_file import Shard
+from otelvoice.analysis._sources.rows.table import objects_in
 from otelvoice.analysis._sources.source import JsonFormat
+from otelvoice.analysis._sources.vocabulary import camel_case
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -75,6 +77,7 @@ class _Resource(_Message):
 class _ResourceSpans(_Message):
     resource: _Resource | None = None
     scope_spans: list[_ScopeSpans] | None = None
+    instrumentation_library_spans: list[_ScopeSpans] | None = None  # its old name, as in Grafana
 
 
 class _Request(_Message):
@@ -94,17 +97,17 @@ def _spans_of(request: _Request, shard: Shard) -> list[Span]:
     spans = []
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes if group.resource else None)
-        for scope in group.scope_spans or ():
+        for scope in group.scope_spans or group.instrumentation_library_spans or ():
             for span in scope.spans or ():
                 start, end = span.start_time_unix_nano, span.end_time_unix_nano
                 if not 0 <= start <= end < 2**64:
                     start, end = checked_time(start), checked_time(end)
                 events = list(map(_event, span.events)) if span.events else ()
-                if shard.has(trace_id := _hex_id(span.trace_id)):
-                    parent_id = _hex_id(span.parent_span_id) if span.parent_span_id else None
+                if shard.has(trace_id := hex_of(span.trace_id)):
+                    parent_id = hex_of(span.parent_span_id) if span.parent_span_id else None
                     failed = span.status is not None and span.status.code in _FAILED
                     ids, attributes = (
-                        (trace_id, _hex_id(span.span_id), parent_id),
+                        (trace_id, hex_of(span.span_id), parent_id),
                         _attributes(span.attributes),
                     )
                     spans.append(
@@ -123,10 +126,15 @@ def checked_time(unix_ns: int) -> int:
     return unix_ns
 
 
-def _hex_id(text: str) -> str:
+def hex_of(text: str) -> str:
     if text[-1:] == "=":  # protobuf's own JSON has base64, which is always padded for an id
         return base64.b64decode(text, altchars=b"-_").hex()
     return text.lower()
+
+
+def attributes_in(pairs: Any) -> dict[str, Any]:
+    """Of a list of keys and values in OTLP's form."""
+    return _attributes(convert(_camel_case(pairs), list[_KeyValue], strict=False))
 
 
 def _attributes(pairs: list[_KeyValue] | None) -> dict[str, Any]:
@@ -159,6 +167,20 @@ def is_otlp(value: dict[str, Any]) -> bool:
     return not value.keys().isdisjoint(("resourceSpans", "resource_spans", "batches"))
 
 
+def is_partial(value: dict[str, Any]) -> bool:
+    """Tempo says so when a trace was too large to return whole."""
+    return "trace" in value and value.get("status") == "PARTIAL"
+
+
+def single_spans(value: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A request for each span, so that a damaged span costs only itself."""
+    for group in objects_in(normalised(value)["resourceSpans"]):
+        resource = {"resource": group.get("resource")}
+        for scope in objects_in(group.get("scopeSpans", group.get("instrumentationLibrarySpans"))):
+            for span in scope["spans"] if isinstance(scope.get("spans"), list) else ():
+                yield {"resourceSpans": [resource | {"scopeSpans": [{"spans": [span]}]}]}
+
+
 def otlp_spans(value: dict[str, Any]) -> list[Span]:
     return _spans_of(convert(normalised(value), _Request, strict=False), Shard())
 
@@ -172,15 +194,15 @@ def normalised(value: dict[str, Any]) -> dict[str, Any]:
 
 def _camel_case(node: Any) -> Any:
     if isinstance(node, dict):
-        return {re.sub("_(.)", lambda m: m[1].upper(), k): _camel_case(v) for k, v in node.items()}
+        return {camel_case(k): _camel_case(v) for k, v in node.items()}
     return [_camel_case(item) for item in node] if isinstance(node, list) else node
 
 
 def _read_text(text: bytes, shard: Shard) -> list[Span] | None:
     if b'"resourceSpans"' in text[:32]:
-        with suppress(DecodeError, UnicodeDecodeError, RecursionError):
+        with suppress(ValueError, DecodeError, RecursionError):
             return decode_spans(text, shard)
     return None
 
 
-SOURCE = JsonFormat("OTLP JSON", is_otlp, otlp_spans, _read_text)
+SOURCE = JsonFormat("OTLP JSON", is_otlp, otlp_spans, _read_text, split=single_spans)

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from otelvoice._model.span import Event, Span
-from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources.input_file import HEAD_BYTES, MAX_DOCUMENT_BYTES, InputFile, Shard
 from otelvoice.analysis._sources.source import FileFormat
 
 _FIELD_1 = 0x0A  # `resource_spans`; as text, a line feed
 _ERROR = 2
-_ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def is_protobuf(head: bytes) -> bool:
@@ -19,15 +17,13 @@ def is_protobuf(head: bytes) -> bool:
     starts_well = _FIELD_1 in (head[0], *head[4:5])
     if starts_well and head[0] < 2 and b"\0" not in head[5:6] and len(head) == HEAD_BYTES:
         return True  # a prefixed message, whose first span may lie beyond the head
-    return (starts_well and b"\x0a\x10" in head and b"\x12\x08" in head) or _ZSTD in head[:8]
+    return starts_well and b"\x0a\x10" in head and b"\x12\x08" in head
 
 
 def read_protobuf(file: InputFile) -> Iterator[Span]:
     from google.protobuf.message import DecodeError  # slow to import, and seldom needed
     from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, TracesData
 
-    if _ZSTD in file.head[:8]:
-        raise UserError(f"{file.name} is compressed with zstd: export it plain, or as gzip")
     # A prefix of 0x0A would announce 160 MB, so the two forms cannot be confused.
     prefixed = file.head[0] != _FIELD_1
     number = 0
@@ -38,13 +34,13 @@ def read_protobuf(file: InputFile) -> Iterator[Span]:
             raise file.too_large(f"message {number}")
         message = file.stream.read(size or 0)
         if size is None or len(message) < size:
-            file.warn(f"{file.name}: message {number} is cut short, so the rest is missing")
+            file.skipped.add_part(f"message {number} is cut short, so the rest is missing")
             return
         try:
             kind = TracesData if prefixed else ResourceSpans
             decoded: Any = kind.FromString(message)
         except DecodeError:
-            file.warn(f"{file.name}: message {number} skipped: it is not valid OTLP")
+            file.skipped.add(number, "it is not valid OTLP", "message")
             continue
         for group in decoded.resource_spans if prefixed else [decoded]:
             yield from spans_of(group, file.shard)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,9 +23,14 @@ class IsRecording(UnknownFormat):
     """Audio is read last, from its path: a call's two sides may be two files."""
 
 
+@dataclass(frozen=True)
+class RecordingOptions:
+    user_channel: int | None = None
+
+
 def read_recordings(
-    files: Sequence[Path], folder: Path | None, user_channel: int, warn: Warn
-) -> list[Record]:
+    files: Sequence[Path], folder: Path | None, options: RecordingOptions, warn: Warn
+) -> tuple[list[Record], list[str]]:
     """In a folder, a recording that cannot be used costs only itself, unless none can be."""
     with needs_extra("audio"):
         from otelvoice.analysis._recordings.call import read_call
@@ -33,7 +39,9 @@ def read_recordings(
         records, faults, any_read = [], [], False
         for name, paths in _calls(files, folder):
             try:
-                records += read_call(paths, user_channel * (len(paths) == 1), warn, name).records
+                records += read_call(
+                    paths, (options.user_channel or 0) * (len(paths) == 1), warn, name
+                ).records
                 any_read = True
             except UserError as error:
                 if folder is None:
@@ -46,7 +54,7 @@ def read_recordings(
         raise UserError(f"no recording in {folder} can be used: {faults[0]}")
     for fault in faults:
         warn(f"left out a recording: {fault}")
-    return records
+    return records, []
 
 
 def _calls(files: Sequence[Path], folder: Path | None) -> list[tuple[str, list[Path]]]:

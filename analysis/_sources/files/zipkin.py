@@ -10,6 +10,7 @@ from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.files.otlp_json import checked_time
 from otelvoice.analysis._sources.files.tags import has_failed, hex_id, own_attributes
 from otelvoice.analysis._sources.source import JsonFormat
+from otelvoice.analysis._sources.vocabulary import WAITS, meaning_of
 
 
 class _Annotation(Struct):
@@ -34,7 +35,9 @@ class _Span(Struct, rename="camel"):
 
 
 def is_zipkin(value: dict[str, Any]) -> bool:
-    return "traceId" in value and "id" in value and "e2e_ms" not in value
+    if "traceId" not in value or "id" not in value:
+        return False
+    return not any(meaning_of(key).role in WAITS for key in value)  # else it is a row of turns
 
 
 def zipkin_spans(value: dict[str, Any]) -> list[Span]:

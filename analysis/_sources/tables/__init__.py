@@ -1,1 +1,1 @@
-"""A module for each format that has one row for each turn."""
+"""Tables with a row for each turn. `turns.read_turns` is the way in."""

@@ -8,6 +8,7 @@ import msgspec
 
 from otelvoice._model.record import (
     DURATION_FIELDS,
+    LONGEST_SILENCE_MS,
     LONGEST_WAIT_MS,
     RECORD_FORMAT,
     SINCE_ENDPOINT,
@@ -22,7 +23,7 @@ from otelvoice.analysis._sources.source import JsonFormat
 
 _FIELDS = frozenset(Record.__struct_fields__)
 _MEASURES = frozenset((*DURATION_FIELDS, "at", "stages"))
-_TOTALS = ("e2e_ms", "heard_ms", "first_audio_ms", "playback_ms")
+TOTALS = ("e2e_ms", "heard_ms", "first_audio_ms", "playback_ms")
 _LARGEST = 2**64 / 1e6  # ms, in the 64 bits of nanoseconds that a span has
 _NEVER_NEGATIVE = (
     "endpoint_ms",
@@ -60,11 +61,16 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
         raise ValueError(f"{min(unknown)!r} is not a stage: they are {', '.join(STAGES)}")
     record.attributes = labels | record.attributes
     record.stages = dict.fromkeys(STAGES) | record.stages
+    return completed(record, expects_total=any(name in given for name in TOTALS))
+
+
+def completed(record: Record, *, expects_total: bool = True) -> Record:
+    """Fills the record in or, if its times are impossible, makes it incomplete."""
     problems = _drop_non_numbers(record)
     is_only_text = "text_shown" in record.at and record.wait_ms is None
     if record.status == "answered" and not (problems or is_only_text):
         _fill_in(record)
-        problems = _problems(record, given)
+        problems = _problems(record, expects_total)
     if problems:
         record.status, record.problems = "incomplete", record.problems + problems
         record.e2e_ms = record.heard_ms = record.perceived_ms = record.path = None
@@ -141,23 +147,29 @@ def _fill_in_stages(record: Record) -> None:
         record.stages = stages | {STAGE_OF_INSTANT["endpoint"]: None, "unattributed": None}
 
 
-def _problems(record: Record, given: Mapping[str, Any]) -> list[str]:
+def _problems(record: Record, expects_total: bool) -> list[str]:
     values = {
         name: value
         for name in (*DURATION_FIELDS, *STAGES)
         if (value := record.metric(name)) is not None
     }
-    expects_total = any(name in given for name in _TOTALS)
-    if not values or (expects_total and values.keys().isdisjoint((*_TOTALS, *STAGES[1:]))):
+    if not values or (expects_total and values.keys().isdisjoint((*TOTALS, *STAGES[1:]))):
         return ["no time is given for the answer"]
     impossible = [
         name
         for name, value in values.items()
         if not abs(value) <= LONGEST_WAIT_MS or (value < 0 and name in _NEVER_NEGATIVE)
     ]
+    if (record.endpoint_ms or 0) > LONGEST_SILENCE_MS:
+        impossible.append("endpoint_ms")
     if record.wait_ms is not None and record.wait_ms <= 0:
         impossible.insert(0, record.wait_field)
     return [f"{impossible[0]} has an impossible value"] if impossible else []
 
 
-SOURCE = JsonFormat("turn records", is_record, lambda fields: [parse_record(fields)])
+def _is_ours(fields: Mapping[str, Any]) -> bool:
+    """A record that otelvoice did not write is read with the rest of its file, as a table."""
+    return type(fields.get("format")) is int and is_record(fields)
+
+
+SOURCE = JsonFormat("turn records", _is_ours, lambda fields: [parse_record(fields)])

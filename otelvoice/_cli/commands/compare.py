@@ -1,6 +1,7 @@
 """Say whether run B is faster than run A: exit 1 if it is slower."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from otelvoice._cli.arguments import Parser, keys_in, query_of
 from otelvoice._cli.output import show, write_file
@@ -20,7 +21,7 @@ def run(options: Namespace) -> int:
     from otelvoice.analysis._views.compare import comparison_view
 
     sides = [options.a, options.b]
-    a, b = (query_of(options, [side]).table() for side in sides)
+    a, b = (replace(query_of(options, [side]), is_one_side=True).table() for side in sides)
     result = compare(a, b, keys_in(options.pair_by))
     if options.html:
         from otelvoice.analysis._views.html.page import comparison_page

@@ -17,7 +17,8 @@ def run(options: Namespace) -> int:
     from otelvoice.exporters._perfetto.details import Details
 
     details = Details()
-    trace = timeline(query_of(options, options.traces).table(details.add).turns(), details)
+    turns = query_of(options, options.traces).table(details.add, with_unread=False)
+    trace = timeline(turns.turns(), details)
     if options.out is None or str(options.out) == "-":
         sys.stdout.buffer.write(trace)
     else:

@@ -1,0 +1,26 @@
+"""What other programs' `status` and `error` columns say became of a turn."""
+
+import re
+from typing import Any
+
+from otelvoice._model.record import STATUSES, Status
+from otelvoice.analysis._sources.rows.cells import is_unknown
+
+_FAILED = re.compile(r"error|fail|time.?d?.?out|no.?(reply|response|answer|audio)|^(false|no)$")
+_DROPPED = re.compile("cancel|interrupt|barge|supersede|discard")
+_NO_ERROR = ("[]", "{}", "0", "0.0", "false", "no", "ok")
+
+
+def stated_status(cell: Any) -> Status | None:
+    """A status that holds even if the row has a wait."""
+    text = str(cell).strip().lower()
+    own = next((status for status in STATUSES if status == text), None)
+    return own or ("no_reply" if _FAILED.search(text) else None)
+
+
+def status_without_wait(status: Any, error: Any) -> Status | None:
+    """None if the row does not say why it has no wait."""
+    if not is_unknown(error) and str(error).strip().lower() not in _NO_ERROR:
+        return "no_reply"
+    text = str(status).lower()
+    return "superseded" if _DROPPED.search(text) else "unprompted" if "greet" in text else None

@@ -1,0 +1,240 @@
+"""Sorts a table's times into waits, parts of the wait and readings of a clock, all in ms."""
+
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.column_options import DESCRIPTIONS, INSTANTS, option
+from otelvoice.analysis._sources.durations import FIELD_OF_PART, ROUNDING_MS
+from otelvoice.analysis._sources.input_file import InputFile
+from otelvoice.analysis._sources.rows.cells import Numbers, numbers_in, typical
+from otelvoice.analysis._sources.rows.table import Table
+from otelvoice.analysis._sources.tables.wrong_units import (
+    SHORTEST_STAGE_MS,
+    is_believable,
+    require_believable,
+)
+from otelvoice.analysis._sources.units import MS_PER, unit_by_size, unix_unit
+from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, Role, meaning_of
+from otelvoice.analysis._turns.table import Floats
+
+ROLE_OF_FIELD = {field: role for role, field in FIELD_OF_PART.items()}
+LLM_ROLES = (Role.LLM_FIRST, Role.LLM, Role.LLM_WHOLE)
+TTS_ROLES = (Role.TTS_FIRST, Role.TTS, Role.TTS_WHOLE)
+SOUNDS = ("playback_start", "first_audio")
+
+_MOST_TIME_COLUMNS = 300
+_NEVER_TINY = (Role.ENDPOINT, *LLM_ROLES, *TTS_ROLES)
+# A column with one of these names is that field in any table.
+_PLAIN_FIELDS = ("barge_in_ms", "waited_ms", "discarded_ms", "loop_lag_ms", "framework_wait_ms")
+_MOST_ROWS = 0.8
+_DAY_MS = 86_400_000
+
+
+@dataclass
+class Timed:
+    """A column, or the sum of some, in ms. Unknown is NaN."""
+
+    sources: list[Numbers]
+    ms: Floats
+    unit: str  # in the file
+    is_chosen: bool = False  # by the user
+    unit_is_given: bool = False
+
+    @property
+    def name(self) -> str:
+        return "+".join(column.name for column in self.sources)
+
+    @property
+    def role(self) -> Role | None:
+        return self.sources[0].meaning.role
+
+    @property
+    def typical(self) -> float:
+        return typical(self.ms)
+
+    @property
+    def typical_in_file(self) -> float:
+        return self.typical / MS_PER[self.unit]
+
+
+@dataclass
+class Times:
+    file_name: str
+    waits: list[Timed] = field(default_factory=list)  # any of these may be the wait
+    parts: dict[Role, Timed] = field(default_factory=dict)
+    doubtful: dict[Role, Timed] = field(default_factory=dict)  # parts in a wrong unit
+    unknown: list[Timed] = field(default_factory=list)
+    fields: dict[str, Timed] = field(default_factory=dict)  # more of the record's fields
+    origin: Timed | None = None  # speech end, or the nearest that the table has
+    origin_is_late: bool = False
+    instants: dict[str, Timed] = field(default_factory=dict)  # after the origin
+
+    def first_of(self, roles: tuple[Role, ...]) -> Role | None:
+        return next((role for role in roles if role in self.parts), None)
+
+    def refuse(self, why: str, *options: str) -> NoReturn:
+        raise UserError(f"{self.file_name}: {why}. Say which with {', or '.join(options)}")
+
+
+def agree(a: Floats, b: Floats, within_ms: float = ROUNDING_MS) -> bool:
+    """In most of the rows that have both."""
+    return mostly(np.abs(a - b) <= within_ms, a, b)
+
+
+def mostly(holds: NDArray[np.bool_], *known: Floats) -> bool:
+    rows = np.logical_and.reduce([np.isfinite(values) for values in known])
+    return bool(rows.any() and holds[rows].mean() >= _MOST_ROWS)
+
+
+def find_times(table: Table, file: InputFile) -> Times:
+    given = {f: c for f, c in file.columns.in_table(table.names).items() if f not in DESCRIPTIONS}
+    chosen = [name for names, _ in given.values() for name in names]
+    named = [n for n in table.names if meaning_of(n).is_timing or meaning_of(n).says_time]
+    if len(named) > _MOST_TIME_COLUMNS and not chosen:
+        raise UserError(f"{file.name}: over {_MOST_TIME_COLUMNS} columns hold times, the limit")
+    numbers = numbers_in(table, {*chosen, *named[:_MOST_TIME_COLUMNS]}, file.name)
+    times = Times(file.name)
+    picked = {
+        name: _chosen([numbers[column] for column in columns], unit)
+        for name, (columns, unit) in given.items()
+        if columns
+    }
+    free = [
+        column
+        for name in named[:_MOST_TIME_COLUMNS]
+        if name not in chosen and (column := numbers[name]).known
+        if column.meaning.says_time or column.known >= len(column.unreadable)
+    ]
+    clocks = {c.meaning.instant: c for c in reversed(free) if c.meaning.instant not in given}
+    clocks.pop(None, None)
+    _find_instants(times, clocks, {n: picked.pop(n) for n in INSTANTS if n in picked}, free)
+    used = [timed.sources[0] for timed in (times.origin, *times.instants.values()) if timed]
+    durations = [
+        column
+        for column in free
+        if column.typical > 0 and not _is_unix(column) and not any(column is u for u in used)
+    ]
+    for name, timed in picked.items():
+        if name in ROLE_OF_FIELD:
+            times.parts[ROLE_OF_FIELD[name]] = timed
+        else:
+            times.fields[name] = timed
+    taken = {ROLE_OF_FIELD[name] for name in given if name in ROLE_OF_FIELD}
+    _sort_durations(times, durations, taken)
+    return times
+
+
+def _chosen(columns: list[Numbers], unit: str | None) -> Timed:
+    # Cells that have their own units are in ms already.
+    units = [c.unit if c.has_unit_cells else unit or c.unit for c in columns]
+    terms = [column.in_ms(each) for column, each in zip(columns, units, strict=True)]
+    if len(terms) > 1:
+        terms = [np.where(term > 0, term, np.nan) for term in terms]
+    shown = units[0] or unit_by_size(columns[0].typical)
+    return Timed(columns, np.sum(terms, axis=0), shown, is_chosen=True, unit_is_given=bool(unit))
+
+
+def _is_unix(column: Numbers) -> bool:
+    # A second or two in nanoseconds looks like a Unix time in seconds.
+    is_in_ns = column.unit == "ns" and column.typical < 1e12
+    return column.are_dates or (bool(unix_unit(column.typical)) and not is_in_ns)
+
+
+def _sort_durations(times: Times, columns: list[Numbers], taken: set[Role]) -> None:
+    # The unit of a part that may be tiny, such as a hook, is taken from the parts that cannot be.
+    anchors = [c for c in columns if c.meaning.role in (*_NEVER_TINY, *WAITS) and not c.unit]
+    usual = unit_by_size(anchors[0].typical) if anchors else None
+    for column in columns:
+        role, unit = column.meaning.role, column.unit or unit_by_size(column.typical)
+        is_whole = bool(np.all(np.nan_to_num(column.values, posinf=0, neginf=0) % 1 == 0))
+        if not column.unit and role not in (*_NEVER_TINY, *WAITS) and unit == "s":
+            unit = "ms" if is_whole or (usual == "ms" and column.typical > 3) else "s"
+        timed = Timed([column], column.in_ms(unit), unit)
+        if column.name in _PLAIN_FIELDS:
+            times.fields.setdefault(column.name, timed)
+        elif role in WAITS:
+            times.waits.append(timed)
+        elif role is Role.UNKNOWN:
+            times.unknown.append(timed)
+        elif role and role in PARTS and role not in taken:
+            shortest = SHORTEST_STAGE_MS if role in _NEVER_TINY else 0
+            is_real = is_believable(column.typical, unit, shortest)
+            (times.parts if is_real else times.doubtful).setdefault(role, timed)
+
+
+def _find_instants(
+    times: Times, named: dict[str | None, Numbers], chosen: dict[str, Timed], free: list[Numbers]
+) -> None:
+    clocks = named | {name: timed.sources[0] for name, timed in chosen.items()}
+    start = "speech_end" if "speech_end" in clocks else "endpoint"
+    origin, sound = clocks.get(start), next((clocks[s] for s in SOUNDS if s in clocks), None)
+    if origin is None or (sound is None and not _is_unix(origin)):
+        for name, timed in chosen.items():  # with no clock, they count from speech end
+            times.instants[name] = timed
+        return
+    given = next((timed.unit for timed in chosen.values() if timed.unit_is_given), None)
+    unit = given or origin.unit or unit_by_size(typical((sound or origin).values - origin.values))
+    since = _on_clock(origin, unit)
+    if not _is_unix(origin) and start not in chosen:
+        assert sound
+        if not _is_a_clock(times, origin, since, sound, _on_clock(sound, unit) - since, free):
+            return
+    for instant, column in clocks.items():
+        if column is origin or _is_unix(column) != _is_unix(origin):
+            continue
+        after = _on_clock(column, unit) - since
+        after = np.where(after < -_DAY_MS / 2, after + _DAY_MS, after)  # times of day, at midnight
+        is_near = _is_unix(origin) or mostly(after > -np.minimum(since / 2, 2_000) - 1, after)
+        if instant and (is_near or instant in chosen):
+            timed = Timed([column], np.round(after, 3), _unit_of_clock(column, unit))
+            timed.is_chosen, timed.unit_is_given = instant in chosen, bool(given)
+            times.instants[instant] = timed
+    times.origin = Timed([origin], since, _unit_of_clock(origin, unit))
+    times.origin_is_late = start != "speech_end"
+
+
+def _unit_of_clock(column: Numbers, unit: str) -> str:
+    if column.has_unit_cells:
+        return "ms"
+    return (unix_unit(column.typical) if _is_unix(column) else None) or unit
+
+
+def _on_clock(column: Numbers, unit: str) -> Floats:
+    ms = column.in_ms(_unit_of_clock(column, unit))
+    return np.where(ms > 0, ms, np.nan) if column.typical > 0 else ms
+
+
+def _is_a_clock(
+    times: Times, origin: Numbers, since: Floats, sound: Numbers, gap: Floats, free: list[Numbers]
+) -> bool:
+    """Small numbers may be places on the call's own clock, or durations that have such names."""
+    if _is_unix(sound) or not mostly(gap > 0, gap):
+        return False
+    totals = (c.in_ms() for c in free if c.meaning.role in WAITS and c is not sound)
+    if any(agree(total, gap) for total in totals):
+        return True
+    later = origin.typical / typical(sound.values - origin.values)  # NaN if it is always 0
+    if origin.meaning.instant != "speech_end":
+        return later > 3 and typical(since) > 5_000
+    if later < 1:
+        times.refuse(
+            f"{origin.name} and {sound.name} may be two readings of a clock, or two durations",
+            option("speech_end", origin.name),
+            option("wait_ms", sound.name),
+        )
+    return True
+
+
+def require_unit(times: Times, field: str, timed: Timed, shortest_ms: float) -> None:
+    if timed.unit_is_given:
+        return
+    median, unit = timed.typical_in_file, timed.unit
+    # Between these, a bare number is as unlikely in seconds as in ms.
+    is_unclear = not timed.sources[0].unit and 20 <= median < 2 * shortest_ms
+    is_unclear |= not timed.sources[0].unit and not is_believable(median, unit, shortest_ms)
+    unit_or_none = None if is_unclear else unit
+    require_believable(times.file_name, field, timed.name, median, unit_or_none, shortest_ms)
