@@ -13,8 +13,8 @@ from otelvoice.analysis._sources import registry
 from otelvoice.analysis._sources.files.otlp_json import is_partial
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
 from otelvoice.analysis._sources.rows.documents import Nested, frame_rows, nested_in
-from otelvoice.analysis._sources.rows.table import Row, Rows, Table, flat, objects_in
 from otelvoice.analysis._sources.source import EventFormat, Item, JsonFormat
+from otelvoice.analysis._sources.table import Row, Rows, Table, flat, objects_in
 from otelvoice.analysis._sources.tables.own import has_own_header
 from otelvoice.analysis._sources.tables.turns import read_turns
 from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, described_by, meaning_of

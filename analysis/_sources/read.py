@@ -10,8 +10,8 @@ from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unr
 from otelvoice.analysis._sources.json_values import json_texts, parse_json
 from otelvoice.analysis._sources.objects import ObjectReader
 from otelvoice.analysis._sources.rows.log_lines import fields_in, is_logged
-from otelvoice.analysis._sources.rows.table import Table, with_structures
 from otelvoice.analysis._sources.source import FileFormat, Item, TableFormat
+from otelvoice.analysis._sources.table import Table, with_structures
 from otelvoice.analysis._sources.tables.turns import read_turns
 
 _LOOKS_LIKE_JSON = re.compile(rb'\{\s*("|$)|\[\s*([{\[]|$)')  # and not like "[INFO] …"

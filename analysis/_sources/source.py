@@ -8,7 +8,7 @@ from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._sources.input_file import InputFile, Shard, Warn
-from otelvoice.analysis._sources.rows.table import Row, Rows, Table
+from otelvoice.analysis._sources.table import Row, Rows, Table
 from otelvoice.analysis._turns.measures import Measures
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from otelvoice._model.record import Record
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._sources import durations
+from otelvoice.analysis._sources.cells import first_text, is_unknown, numbers_in
 from otelvoice.analysis._sources.input_file import InputFile
-from otelvoice.analysis._sources.rows.cells import first_text, is_unknown, numbers_in
-from otelvoice.analysis._sources.rows.table import Row, Rows, objects_in
 from otelvoice.analysis._sources.source import EventFormat
+from otelvoice.analysis._sources.table import Row, Rows, objects_in
+from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.tables.wrong_units import SHORTEST_STAGE_MS, is_believable
 from otelvoice.analysis._sources.units import ms_from_seconds, unit_by_size, unix_ms
 from otelvoice.analysis._sources.vocabulary import Role, described_by, meaning_of, words_of

@@ -7,11 +7,11 @@ from typing import Any
 from otelvoice._assembly.values import as_number
 from otelvoice._model import names
 from otelvoice._model.span import Event, Span
+from otelvoice.analysis._sources.cells import as_label, is_unknown
 from otelvoice.analysis._sources.files.otlp_json import attributes_in, checked_time, hex_of
 from otelvoice.analysis._sources.files.tags import hex_id
-from otelvoice.analysis._sources.rows.cells import as_label, is_unknown
-from otelvoice.analysis._sources.rows.table import Row, field_of, objects_in, structure_in
 from otelvoice.analysis._sources.source import JsonFormat
+from otelvoice.analysis._sources.table import Row, field_of, objects_in, structure_in
 from otelvoice.analysis._sources.units import MS_PER, UNIT_WORDS, unix_ns, unix_unit
 from otelvoice.analysis._sources.vocabulary import meaning_of, words_of
 

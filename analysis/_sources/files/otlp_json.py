@@ -12,8 +12,8 @@ from msgspec.json import Decoder
 
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.input_file import Shard
-from otelvoice.analysis._sources.rows.table import objects_in
 from otelvoice.analysis._sources.source import JsonFormat
+from otelvoice.analysis._sources.table import objects_in
 from otelvoice.analysis._sources.vocabulary import camel_case
 
 

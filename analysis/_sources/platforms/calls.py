@@ -8,8 +8,8 @@ from typing import Any
 from otelvoice._model.record import Record
 from otelvoice._model.turn import NS_PER_MS, unanswered_status
 from otelvoice._support.encoding import encode_json
-from otelvoice.analysis._sources import durations
 from otelvoice.analysis._sources.source import WholeCall
+from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.units import unix_unit
 from otelvoice.analysis._turns.extents import Extent
 

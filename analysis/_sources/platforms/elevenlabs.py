@@ -2,10 +2,10 @@
 
 from itertools import groupby, pairwise
 
-from otelvoice.analysis._sources import durations
 from otelvoice.analysis._sources.platforms.calls import HostedCall, Latency, Utterance
-from otelvoice.analysis._sources.rows.table import Row, field_of, objects_in
 from otelvoice.analysis._sources.source import JsonFormat, WholeCall
+from otelvoice.analysis._sources.table import Row, field_of, objects_in
+from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.units import ms_from_seconds, unix_ms
 from otelvoice.analysis._sources.vocabulary import Role
 from otelvoice.analysis._turns.extents import Extent

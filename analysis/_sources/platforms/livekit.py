@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._sources import durations
+from otelvoice.analysis._sources.cells import first_text
 from otelvoice.analysis._sources.input_file import InputFile
 from otelvoice.analysis._sources.platforms.calls import HostedCall, Latency, Utterance
-from otelvoice.analysis._sources.rows.cells import first_text
-from otelvoice.analysis._sources.rows.table import Row, Rows, field_of, objects_in
 from otelvoice.analysis._sources.source import EventFormat, JsonFormat, WholeCall
+from otelvoice.analysis._sources.table import Row, Rows, field_of, objects_in
+from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.units import ms_from_seconds, unix_ms
 from otelvoice.analysis._sources.vocabulary import Role, described_by, words_of
 from otelvoice.analysis._turns.extents import Extent

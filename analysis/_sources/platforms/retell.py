@@ -2,8 +2,8 @@
 
 from otelvoice._assembly.values import as_number
 from otelvoice.analysis._sources.platforms.calls import HostedCall, Latency, Utterance, own_labels
-from otelvoice.analysis._sources.rows.table import Row, field_of, objects_in
 from otelvoice.analysis._sources.source import JsonFormat, WholeCall
+from otelvoice.analysis._sources.table import Row, field_of, objects_in
 from otelvoice.analysis._sources.units import ms_from_seconds, unix_ms
 from otelvoice.analysis._turns.extents import Extent
 

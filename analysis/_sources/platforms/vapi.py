@@ -4,10 +4,10 @@ from statistics import median
 from typing import Any
 
 from otelvoice._assembly.values import as_number
-from otelvoice.analysis._sources import durations
 from otelvoice.analysis._sources.platforms.calls import HostedCall, Latency, Utterance, own_labels
-from otelvoice.analysis._sources.rows.table import Row, field_of, objects_in
 from otelvoice.analysis._sources.source import JsonFormat, WholeCall
+from otelvoice.analysis._sources.table import Row, field_of, objects_in
+from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.units import MS_PER, ms_from_seconds, unit_by_size, unix_ms
 from otelvoice.analysis._sources.vocabulary import Role, camel_case
 from otelvoice.analysis._turns.extents import Extent

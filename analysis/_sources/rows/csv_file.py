@@ -10,8 +10,8 @@ from otelvoice._support.errors import UserError
 from otelvoice._support.text import decode_text
 from otelvoice.analysis._sources.input_file import MAX_DOCUMENT_BYTES, InputFile
 from otelvoice.analysis._sources.rows.header import TITLE_LINES, header_score, name_in
-from otelvoice.analysis._sources.rows.table import Table, columns_from, is_summary
 from otelvoice.analysis._sources.source import TableFormat
+from otelvoice.analysis._sources.table import Table, columns_from, is_summary
 from otelvoice.analysis._sources.tables.own import has_own_header
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")  # written behind an apostrophe

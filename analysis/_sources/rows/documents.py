@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from otelvoice.analysis._sources.rows.table import Row
+from otelvoice.analysis._sources.table import Row
 from otelvoice.analysis._sources.vocabulary import described_by
 
 _DEEPEST = 4

@@ -11,8 +11,8 @@ from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources.compression import require_modest_growth
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
 from otelvoice.analysis._sources.rows.header import best_header, name_in
-from otelvoice.analysis._sources.rows.table import Table, columns_from
 from otelvoice.analysis._sources.source import TableFormat
+from otelvoice.analysis._sources.table import Table, columns_from
 from otelvoice.analysis._sources.vocabulary import meaning_of
 
 MOST_CELLS = 50_000_000

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from otelvoice._support.text import decode_text
-from otelvoice.analysis._sources.rows.table import Row, structure_in
+from otelvoice.analysis._sources.table import Row, structure_in
 from otelvoice.analysis._sources.vocabulary import Role, meaning_of
 
 _LONGEST_LINE = 2**20

@@ -6,8 +6,8 @@ from typing import Any
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
 from otelvoice.analysis._sources.input_file import InputFile, Unreadable
-from otelvoice.analysis._sources.rows.table import Columns, Table
 from otelvoice.analysis._sources.source import TableFormat
+from otelvoice.analysis._sources.table import Columns, Table
 
 MOST_CELLS = 500_000_000
 _NS_PER = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}

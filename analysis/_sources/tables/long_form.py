@@ -5,9 +5,9 @@ from collections import Counter
 from typing import Any
 
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.cells import is_unknown
 from otelvoice.analysis._sources.input_file import InputFile
-from otelvoice.analysis._sources.rows.cells import is_unknown
-from otelvoice.analysis._sources.rows.table import Row, Rows, Table
+from otelvoice.analysis._sources.table import Row, Rows, Table
 from otelvoice.analysis._sources.vocabulary import (
     PARTS,
     WAITS,

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from otelvoice._model.record import STATUSES, Status
-from otelvoice.analysis._sources.rows.cells import is_unknown
+from otelvoice.analysis._sources.cells import is_unknown
 
 _FAILED = re.compile(r"error|fail|time.?d?.?out|no.?(reply|response|answer|audio)|^(false|no)$")
 _DROPPED = re.compile("cancel|interrupt|barge|supersede|discard")

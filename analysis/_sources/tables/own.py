@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from otelvoice._model.record import STAGES, STATUSES, Record
+from otelvoice.analysis._sources.cells import as_label, numbers_in, typical
 from otelvoice.analysis._sources.input_file import InputFile
-from otelvoice.analysis._sources.rows.cells import as_label, numbers_in, typical
-from otelvoice.analysis._sources.rows.table import (
+from otelvoice.analysis._sources.table import (
     Row,
     Rows,
     Table,

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.cells import Numbers, numbers_in, typical
 from otelvoice.analysis._sources.column_options import DESCRIPTIONS, INSTANTS, option
-from otelvoice.analysis._sources.durations import FIELD_OF_PART, ROUNDING_MS
 from otelvoice.analysis._sources.input_file import InputFile
-from otelvoice.analysis._sources.rows.cells import Numbers, numbers_in, typical
-from otelvoice.analysis._sources.rows.table import Table
+from otelvoice.analysis._sources.table import Table
+from otelvoice.analysis._sources.tables.durations import FIELD_OF_PART, ROUNDING_MS
 from otelvoice.analysis._sources.tables.wrong_units import (
     SHORTEST_STAGE_MS,
     is_believable,

@@ -10,11 +10,11 @@ import numpy as np
 from otelvoice._model.record import Record
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
-from otelvoice.analysis._sources import durations
+from otelvoice.analysis._sources.cells import as_label, first_text
 from otelvoice.analysis._sources.column_options import option
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat
-from otelvoice.analysis._sources.rows.cells import as_label, first_text
-from otelvoice.analysis._sources.rows.table import Row, Table, flattened, is_summary
+from otelvoice.analysis._sources.table import Row, Table, flattened, is_summary
+from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.tables.long_form import one_row_a_turn
 from otelvoice.analysis._sources.tables.outcomes import stated_status, status_without_wait
 from otelvoice.analysis._sources.tables.own import has_own_header, is_own, own_records

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
+from otelvoice.analysis._sources.cells import typical
 from otelvoice.analysis._sources.column_options import option
-from otelvoice.analysis._sources.durations import ROUNDING_MS
-from otelvoice.analysis._sources.rows.cells import typical
+from otelvoice.analysis._sources.tables.durations import ROUNDING_MS
 from otelvoice.analysis._sources.tables.times import (
     LLM_ROLES,
     SOUNDS,

@@ -17,15 +17,25 @@ def llm(speech, at, ttft, cancelled=False):
     counts = dict.fromkeys(("completion_tokens", "prompt_tokens", "prompt_cached_tokens"), 1)
     return livekit.LLMMetrics(
         **{"label": "x", "request_id": "r", "total_tokens": 2, "tokens_per_second": 9, **counts},
-        **{"timestamp": at, "duration": 1, "ttft": ttft, "cancelled": cancelled},
+        timestamp=at,
+        duration=1,
+        ttft=ttft,
+        cancelled=cancelled,
         speech_id=speech,
     )
 
 
 def tts(speech, at, ttfb):
     return livekit.TTSMetrics(
-        **{"label": "x", "request_id": "r", "characters_count": 9, "streamed": True},
-        **{"timestamp": at, "duration": 1, "ttfb": ttfb, "audio_duration": 2, "cancelled": False},
+        label="x",
+        request_id="r",
+        characters_count=9,
+        streamed=True,
+        timestamp=at,
+        duration=1,
+        ttfb=ttfb,
+        audio_duration=2,
+        cancelled=False,
         speech_id=speech,
     )
 

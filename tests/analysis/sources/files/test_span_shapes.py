@@ -83,15 +83,21 @@ WHOLE = {
 # These keep only ms, or lose the resource. Langfuse has no events, which LiveKit's and ours need.
 ROUGH = {
     "seconds": lambda spans: [flat(span, lambda ns: ns / 1e9) for span in spans],
-    "phoenix lines": lambda spans: phoenix(spans).to_json(orient="records", lines=True, date_format="iso"),
+    "phoenix lines": lambda spans: phoenix(spans).to_json(
+        orient="records", lines=True, date_format="iso"
+    ),
     "phoenix by columns": lambda spans: phoenix(spans).to_json(date_format="epoch"),
     "phoenix csv": lambda spans: phoenix(spans).to_csv(),
     "phoenix parquet": lambda spans: phoenix(spans).to_parquet(),
     "langfuse": lambda spans: {"data": list(map(langfuse, spans)), "meta": {"page": 1}},
-    "langfuse trace": lambda spans: {"id": "t", "latency": 60, "observations": list(map(langfuse, spans))},
+    "langfuse trace": lambda spans: {
+        "id": "t",
+        "latency": 60,
+        "observations": list(map(langfuse, spans)),
+    },
     "langfuse text": lambda spans: [as_text(langfuse(span)) for span in spans],
     "langfuse csv": lambda spans: as_csv([as_text(langfuse(span)) for span in spans]),
-}  # fmt: skip
+}
 
 
 def otlp(call):
@@ -129,15 +135,19 @@ def prefixed(messages):
 
 
 WRAPPED = {
-    "grafana": lambda: json.dumps({"batches": groups()}).replace("scopeS", "instrumentationLibraryS"),
+    "grafana": lambda: json.dumps({"batches": groups()}).replace(
+        "scopeS", "instrumentationLibraryS"
+    ),
     "tempo": lambda: {"trace": {"resourceSpans": groups()}, "metrics": {"inspectedBytes": "1"}},
     "jaeger lines": lambda: [{"result": {"resourceSpans": [group]}} for group in groups()],
     "jaeger chunks": lambda: b"".join(b'{"result":' + line + b"}" for line in requests()),
-    "jaeger pretty": lambda: "".join(json.dumps({"result": json.loads(r)}, indent=1) for r in requests()),
+    "jaeger pretty": lambda: "".join(
+        json.dumps({"result": json.loads(r)}, indent=1) for r in requests()
+    ),
     "zstd frames": lambda: b"".join(zstd.compress(line + b"\n") for line in requests()),
     "zstd of protobuf": lambda: zstd.compress(unzipped("pipecat-seed1/spans.pb.gz")),
     "collector json": lambda: prefixed(requests()),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("form", WRAPPED)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._sources.rows.table import Row, Table
+from otelvoice.analysis._sources.table import Row, Table
 from otelvoice.analysis._sources.units import MS_PER, UNIT_WORDS, unit_by_size, unix_ms
 from otelvoice.analysis._sources.vocabulary import Meaning, meaning_of
 from otelvoice.analysis._turns.table import Floats
