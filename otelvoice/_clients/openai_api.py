@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from otelvoice._support.errors import UserError
 CONNECT_TIMEOUT_S = 5.0
 READ_TIMEOUT_S = 60.0
 ANSWER_TIMEOUT_S = 120.0  # for a whole reply, since keep-alives restart the read timeout
+# OpenAI's reasoning models refuse these. Some other servers know no limit but `max_tokens`.
+_DISPENSABLE = {"max_tokens", "temperature", "stop"}
 
 
 class RemoteModel:
@@ -26,6 +29,7 @@ class RemoteModel:
         key = os.environ.get("OTELVOICE_LLM_API_KEY")
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._options: dict[str, Any] = {}
+        self._refused: frozenset[str] = frozenset()
         with self._request("GET", "models") as response:
             # Turn off llama.cpp's prompt cache, so that modes compare fairly.
             if "llama.cpp" in response.headers.get("Server", ""):
@@ -38,21 +42,23 @@ class RemoteModel:
     def stream_on_demand(
         self, messages: list[dict[str, str]], max_tokens: int, fixed: int
     ) -> Iterator[str]:
-        body = {
-            "model": self.name,
-            "messages": messages,
-            "max_tokens": max_tokens,
-            "temperature": 0,
-            "stop": ["\n"],
-            "stream": True,
-            **({} if fixed else self._options),
-        }
-        with self._request("POST", "chat/completions", body) as response:
-            # A new response around the body applies our deadline, and accepts any content type.
-            headers = {"Content-Type": "text/event-stream; charset=utf-8-sig"}
-            chunks, request = self._body_of(response), response.request
-            events = httpx2.Response(200, headers=headers, content=chunks, request=request)
-            yield from _answer(httpx2.EventSource(events))
+        """A model that refuses an option is asked again without it, and never sent it again."""
+        while True:
+            refused = self._refused
+            limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
+            options = {limit: max_tokens, "temperature": 0, "stop": ["\n"]}
+            options = {name: value for name, value in options.items() if name not in refused}
+            body = {"model": self.name, "messages": messages, **options, "stream": True}
+            body |= {} if fixed else self._options
+            with self._request("POST", "chat/completions", body) as response:
+                if response.is_success:
+                    # A new response around the body has our deadline, and any content type.
+                    headers = {"Content-Type": "text/event-stream; charset=utf-8-sig"}
+                    chunks, request = self._body_of(response), response.request
+                    events = httpx2.Response(200, headers=headers, content=chunks, request=request)
+                    yield from _answer(httpx2.EventSource(events), max_tokens)
+                    return
+                self._refused |= _refused_options(response, options.keys() & _DISPENSABLE)
 
     def speak(self, text: str, voice: str) -> Iterator[bytes]:
         body = {"model": self.name, "input": text, "voice": voice, "response_format": "pcm"}
@@ -61,8 +67,7 @@ class RemoteModel:
 
     def _body_of(self, response: httpx2.Response) -> Iterator[bytes]:
         if not response.is_success:
-            said = next(response.iter_bytes(200), b"").decode(errors="replace")
-            raise ValueError(f"it answered {response.status_code}: {said}")
+            raise _refusal(response, _complaint(response))
         deadline = time.monotonic() + self._answer_timeout_s
         for chunk in response.iter_bytes():
             if time.monotonic() > deadline:
@@ -111,9 +116,27 @@ def _first_model(response: httpx2.Response) -> str:
         return "default"  # a server with only one model accepts any name
 
 
-def _answer(events: Iterable[httpx2.ServerSentEvent]) -> Iterator[str]:
+def _complaint(response: httpx2.Response) -> str:
+    return next(response.iter_bytes(2_000), b"").decode(errors="replace")
+
+
+def _refusal(response: httpx2.Response, complaint: str) -> ValueError:
+    return ValueError(f"it answered {response.status_code}: {' '.join(complaint.split())[:300]}")
+
+
+def _refused_options(response: httpx2.Response, sent: set[str]) -> set[str]:
+    """Those of `sent` that an error calls unsupported. Any other error is raised."""
+    complaint = _complaint(response)
+    is_unsupported = re.search(r"(?i)unsupported|not support|max_completion_tokens", complaint)
+    named = sent.intersection(re.findall(r"\w+", complaint))
+    if response.status_code in (400, 422) and is_unsupported and named:
+        return named
+    raise _refusal(response, complaint)
+
+
+def _answer(events: Iterable[httpx2.ServerSentEvent], max_tokens: int) -> Iterator[str]:
     """Role-only, keep-alive, reasoning and usage chunks are not tokens of the answer."""
-    finished = False
+    finish_reason, has_text = None, False
     for event in events:
         kind, data = event.event, event.data
         if data.strip() == "[DONE]":
@@ -124,8 +147,14 @@ def _answer(events: Iterable[httpx2.ServerSentEvent]) -> Iterator[str]:
         if not isinstance(chunk, dict) or chunk.get("error"):
             raise ValueError(f"it sent {data[:200]}")
         for choice in chunk.get("choices") or ():
-            finished = finished or bool(choice.get("finish_reason"))
+            finish_reason = choice.get("finish_reason") or finish_reason
             if text := (choice.get("delta") or {}).get("content"):
+                has_text = True
                 yield text
-    if not finished:
+            if finish_reason == "length" and not has_text:
+                raise ValueError(
+                    f"the model spent all {max_tokens:,} tokens on reasoning, and said nothing. "
+                    "Use a model that does not reason or, with `load`, raise --max-tokens"
+                )
+    if not finish_reason:
         raise ValueError("its reply is not a complete stream of server-sent events")

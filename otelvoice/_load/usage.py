@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import psutil
@@ -25,7 +27,8 @@ class UsageMeter:
     def __init__(self) -> None:
         self._gpus = _gpus()
         self._memory: list[float] = []
-        self._gpu: list[tuple[float, float]] = []
+        self._gpu_use: list[float] = []
+        self._gpu_memory: list[float] = []
         self._stopped = threading.Event()
         self._began = time.perf_counter(), time.process_time()
         psutil.cpu_percent()
@@ -36,10 +39,10 @@ class UsageMeter:
         while True:
             memory = psutil.virtual_memory()
             self._memory.append(memory.total - memory.available)
-            with suppress(pynvml.NVMLError, ValueError):  # no GPU, or one that gives no figure
-                busiest = max(pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu for gpu in self._gpus)
-                used = sum(pynvml.nvmlDeviceGetMemoryInfo(gpu).used for gpu in self._gpus)
-                self._gpu.append((busiest, used))
+            if known := [use for use in map(_use_of, self._gpus) if use is not None]:
+                self._gpu_use.append(max(known))
+            if known := [used for used in map(_memory_of, self._gpus) if used is not None]:
+                self._gpu_memory.append(sum(known))
             if self._stopped.wait(_EVERY_S):
                 return
 
@@ -50,8 +53,8 @@ class UsageMeter:
         return Usage(
             psutil.cpu_percent(),
             round(max(self._memory) / 2**20),
-            round(fmean(busy for busy, _ in self._gpu), 1) if self._gpu else None,
-            round(max(used for _, used in self._gpu) / 2**20) if self._gpu else None,
+            round(fmean(self._gpu_use), 1) if self._gpu_use else None,
+            round(max(self._gpu_memory) / 2**20) if self._gpu_memory else None,
             round(100 * own, 1),
         )
 
@@ -59,6 +62,33 @@ class UsageMeter:
 def _gpus() -> list[object]:
     try:
         pynvml.nvmlInit()
-        return [pynvml.nvmlDeviceGetHandleByIndex(n) for n in range(pynvml.nvmlDeviceGetCount())]
+        return _handles(pynvml.nvmlDeviceGetHandleByIndex, pynvml.nvmlDeviceGetCount())
     except pynvml.NVMLError:
         return []
+
+
+def _handles(handle_of: Callable[[int], object], count: int) -> list[object]:
+    """A number may be unused, or belong to a device that this process may not see."""
+    handles = []
+    for number in range(count):
+        with suppress(pynvml.NVMLError):
+            handles.append(handle_of(number))
+    return handles
+
+
+def _use_of(gpu: object) -> float | None:
+    """NVML does not give this for a GPU that MIG has divided."""
+    with suppress(pynvml.NVMLError):
+        return float(pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu)
+    return None
+
+
+def _memory_of(gpu: object) -> float | None:
+    with suppress(pynvml.NVMLError):
+        return float(pynvml.nvmlDeviceGetMemoryInfo(gpu).used)
+    # Under MIG the whole GPU's figure needs privileges, and those of our own instances do not.
+    with suppress(pynvml.NVMLError):
+        instance = partial(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu)
+        if instances := _handles(instance, pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu)):
+            return float(sum(pynvml.nvmlDeviceGetMemoryInfo(each).used for each in instances))
+    return None

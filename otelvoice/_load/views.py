@@ -30,6 +30,7 @@ def load_view(test: LoadTest) -> View:
         "CPU": each("usage.cpu_percent", "{:.0f}%".format),
         "RAM (MB)": each("usage.memory_mb", "{:,.0f}".format),
         "GPU": each("usage.gpu_percent", "{:.0f}%".format),
+        "GPU (MB)": each("usage.gpu_memory_mb", "{:,.0f}".format),
         "budget": [("ok", "good") if level.fits else ("OVER", "bad") for level in levels],
     }
     shown = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
@@ -38,6 +39,8 @@ def load_view(test: LoadTest) -> View:
         f'of the wait to the {test.measure}. "At once" is the average number of turns running.',
         "CPU and RAM are those of the machine that ran this test.",
     ]
+    if "GPU (MB)" in shown and "GPU" not in shown:
+        notes.append("The driver does not say how busy the GPU is, as happens under MIG.")
     if "RTF" in shown:
         notes.append("RTF is synthesis time over audio length, at p95. Above 1, speech has gaps.")
     return [

@@ -81,3 +81,51 @@ def test_a_wrong_url(cli, tmp_path):
     assert "must look like" in cli(*demo, "localhost:8080").err
     result = cli(*demo, f"http://user:secret@127.0.0.1:{free_port()}")
     assert (result.code, "cannot connect" in result.err, "secret" in result.err) == (2, True, False)
+
+
+def reasoning_model(bodies, reasoning_tokens=0):
+    """Refuses one option at a time, with the errors that OpenAI's API gives."""
+    refusals = {
+        "max_tokens": "Unsupported parameter: 'max_tokens' is not supported with this model. "
+        "Use 'max_completion_tokens' instead.",
+        "stop": "Unsupported parameter: 'stop' is not supported with this model.",
+        "temperature": "Unsupported value: 'temperature' does not support 0 with this model. "
+        "Only the default (1) value is supported.",
+    }
+
+    def respond(handler, body):
+        asked = json.loads(body or "{}")
+        bodies.append(asked)
+        refused = next((name for name in refusals if name in asked), None)
+        handler.send_response(400 if refused else 200)
+        handler.end_headers()
+        if refused:
+            error = {"message": refusals[refused], "type": "invalid_request_error"}
+            reply = json.dumps({"error": error | {"param": refused}}, indent=2)
+        elif asked.get("max_completion_tokens", 0) <= reasoning_tokens:
+            reply = event({}, finish_reason="length") + "data: [DONE]\n\n"
+        else:
+            reply = event({"content": "Hi"}) + "data: [DONE]\n\n"
+        handler.wfile.write(reply.encode())
+
+    return http_server(respond)
+
+
+def test_options_that_a_model_refuses_are_sent_only_once():
+    with reasoning_model(bodies := []) as url:
+        model = RemoteModel(url, "gpt")
+        assert list(model.stream([], 40)) == ["Hi"]
+        bodies.clear()
+        assert list(model.stream([], 40)) == ["Hi"]
+    assert bodies == [{"model": "gpt", "messages": [], "max_completion_tokens": 40, "stream": True}]
+
+
+def test_a_model_that_reasons_until_its_limit():
+    with reasoning_model([], 100) as url, pytest.raises(UserError, match="raise --max-tokens"):
+        list(RemoteModel(url, "gpt").stream([], 40))
+
+
+def test_a_complaint_about_an_options_value_is_not_retried():
+    complaint = "max_tokens is too large: 99999"
+    with serving(complaint, status=400) as url, pytest.raises(UserError, match=complaint):
+        list(RemoteModel(url).stream([], 99_999))
