@@ -65,7 +65,7 @@ def _send(
         parents_end.close()
     try:
         pipe.send(read(shard))
-    except (UserError, OSError) as error:
+    except (UserError, OSError, MemoryError) as error:
         pipe.send(error)
 
 

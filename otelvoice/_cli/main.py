@@ -2,9 +2,12 @@
 
 import gc
 import io
+import mmap
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -13,6 +16,8 @@ from otelvoice._cli.commands import COMMANDS
 from otelvoice._cli.output import say
 from otelvoice._support.errors import UserError
 from otelvoice._support.version import VERSION
+
+_NUMPY_BYTES = 112 * 2**20  # of address space, to load it with one thread
 
 
 def command_module(name: str) -> ModuleType:
@@ -38,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = parser().parse_args(arguments)
+        _load_numpy_within_limits()
         code: int = options.run(options)
         sys.stdout.flush()
         return code
@@ -45,7 +51,39 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError) as error:
-        say(f"error: {error}")
-        return 2
+        problem = str(error)
+    except MemoryError:  # said below, once the memory that the traceback holds is free
+        problem = "out of memory. Give it less input at a time, or more memory"
     except KeyboardInterrupt:
         return 130
+    except SystemExit:
+        raise
+    except BaseException as error:  # Python's own exit code, 1, would read as "over budget"
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        what = " ".join(traceback.format_exception_only(error)[-1].split())[:500]
+        problem = f"otelvoice has crashed at {place.filename}, line {place.lineno}: {what}"
+        if sys.flags.dev_mode:
+            traceback.print_exc()
+    with suppress(Exception):  # standard error may be closed or full
+        say(f"error: {problem}")
+    return 2
+
+
+def _load_numpy_within_limits() -> None:
+    """Its OpenBLAS takes memory for each core as it loads, and exits with 1 if that fails."""
+    if sys.platform == "win32" or "numpy" in sys.modules:
+        return
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    if all(limit == resource.RLIM_INFINITY for limit in limits):
+        return
+    try:
+        mmap.mmap(-1, _NUMPY_BYTES, mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError from None
+    is_set = "OPENBLAS_NUM_THREADS" in os.environ
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import_module("numpy")
+    if not is_set:
+        del os.environ["OPENBLAS_NUM_THREADS"]  # an app that we start must not inherit it
