@@ -8,6 +8,7 @@ from msgspec import Struct
 from otelvoice._model.turn import SPEECH_TO_SPEECH, Instant, TurnFacts, Work
 
 _START_ORDER = attrgetter("start", "index")
+_ANSWERS = frozenset(("first_audio", "playback_start", "text_shown"))
 
 
 class Answer(Struct, gc=False):
@@ -53,6 +54,8 @@ def find_answer(turn: TurnFacts) -> Answer:
     _find_synthesis(answer)
     _find_thinking(answer)
     answer.synthesis_start = _synthesis_start(answer)
+    if turn.outcome == "cancelled" and turn.end and _ANSWERS.isdisjoint(answer.times):
+        answer.note("gave_up", turn.end, estimated=True)  # as apps do when the caller goes on
     return answer
 
 

@@ -13,13 +13,21 @@ from otelvoice._model.record import (
     Status,
 )
 from otelvoice._model.stages import split_wait, transcript_wait
-from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work, to_ms, unanswered_status
+from otelvoice._model.turn import (
+    NO_REPLY_AFTER_NS,
+    NS_PER_MS,
+    TurnFacts,
+    Work,
+    to_ms,
+    unanswered_status,
+)
 
 _LONGEST_SILENCE = LONGEST_SILENCE_MS * NS_PER_MS
 _CALLBACK_SKEW = 100 * NS_PER_MS  # two callbacks may report one moment in either order
 # A Unix time in seconds, ms or µs, if read as ns, makes a turn this early and this brief.
 _YEAR_1973, _TOO_BRIEF = 10**17, 100 * NS_PER_MS
 _MODEL_OUTPUTS = ("transcript", "first_token", "first_audio")
+_MARK_IT = 'If the caller spoke again or hung up, say when with turn.mark("gave_up")'
 _TIME_ORDER = itemgetter(1, 0)
 
 # Each field, from one instant to another. Those with a dot are not in the record's `at`.
@@ -60,6 +68,8 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
         reply=turn.reply,
         attributes=dict(turn.labels),
     )
+    if record.status != "answered" and (note := _note_on_giving_up(turn, answer, record.status)):
+        record.notes.append(note)
     if "endpoint_ready" in times and not transcript_wait(times):
         del times["endpoint_ready"]  # it says nothing more than the endpoint does
     in_order = sorted(times.items(), key=_TIME_ORDER)
@@ -107,6 +117,20 @@ def _status(turn: TurnFacts, answer: Answer) -> Status:
     return (
         "no_reply" if _wait_end(answer) is None and "text_shown" not in answer.times else "answered"
     )
+
+
+def _note_on_giving_up(turn: TurnFacts, answer: Answer, status: Status) -> str | None:
+    """For a turn that stopped early, with no word from the app of why."""
+    if "gave_up" in turn.marks or status not in ("superseded", "no_reply"):
+        return None
+    if "gave_up" in answer.times:
+        return f"the turn was cancelled, so the caller is taken to have stopped waiting. {_MARK_IT}"
+    waited = (turn.end or 0) - answer.times.get("speech_end", 0)
+    outcomes = {"cancelled" if work.discarded else work.outcome for work in turn.work}
+    was_dropped = "cancelled" in outcomes and "error" not in (*outcomes, turn.outcome)
+    if was_dropped and 0 < waited < NO_REPLY_AFTER_NS and turn.endpoints:
+        return f"the turn's work was cancelled before any answer. {_MARK_IT}"
+    return None
 
 
 def _problems(turn: TurnFacts, answer: Answer) -> list[str]:

@@ -45,7 +45,8 @@ def test_an_exception_is_marked_and_goes_on_to_the_app(app, error, outcome):
     for span in (app.span("tts"), app.span("voice.turn")):
         assert span.attributes["voice.outcome"] == outcome
         assert span.status.is_ok == (outcome == "cancelled")
-    assert (app.record()["status"], app.record()["tts_ttfa_ms"]) == ("no_reply", None)
+    status = "superseded" if outcome == "cancelled" else "no_reply"
+    assert (app.record()["status"], app.record()["tts_ttfa_ms"]) == (status, None)
 
 
 def test_an_exceptions_type_has_its_module_as_in_the_sdk(app):
@@ -224,3 +225,37 @@ def test_64_turns_at_once_agree_with_the_apps_stopwatch(real_time_app, run_all):
             assert before - latest - 2e-6 <= seconds <= after - earliest + 2e-6
         owned = [s for s in real_time_app.spans if s.attributes.get("owner") == number]
         assert [f"{span.context.trace_id:032x}" for span in owned] == [record["trace_id"]] * 6
+
+
+@pytest.mark.parametrize(
+    ("after_ms", "fails", "status"),
+    [(20, False, "superseded"), (1700, False, "no_reply"), (20, True, "no_reply")],
+)
+def test_a_cancelled_turn_is_one_that_the_caller_gave_up(app, clock, after_ms, fails, status):
+    turn = otelvoice.start_turn()
+    turn.endpoint(silence_ms=300)
+    llm = turn.start_stage("llm")
+    clock.sleep(after_ms)
+    llm.end(ValueError() if fails else asyncio.CancelledError())
+    turn.end(asyncio.CancelledError())
+    record = app.record()
+    assert (record["status"], record["waited_ms"]) == (status, 300 + after_ms)
+    assert ("waited_ms" in record["inferred"], "gave_up" in record["notes"][0]) == (True, True)
+    assert app.span("voice.turn").attributes["voice.status"] == status
+
+
+@pytest.mark.parametrize("drop", [lambda s: s.discard(), lambda s: s.end(GeneratorExit())])
+def test_a_turn_whose_work_was_dropped_says_what_to_mark(app, clock, drop):
+    with otelvoice.turn() as turn:
+        turn.endpoint(silence_ms=300)
+        drop(turn.start_stage("llm"))
+    record = app.record()
+    assert (record["status"], 'mark("gave_up")' in record["notes"][0]) == ("no_reply", True)
+
+
+def test_a_turn_cancelled_after_its_answer_is_answered(app, clock):
+    turn = otelvoice.start_turn()
+    turn.endpoint(silence_ms=300)
+    turn.mark("playback_start")
+    turn.end(asyncio.CancelledError())
+    assert (app.record()["status"], app.record()["notes"]) == ("answered", [])

@@ -22,7 +22,7 @@ from otelvoice.analysis._turns.table import COLUMNS, Turn
 from otelvoice.exporters._perfetto.details import Details
 
 MOST_BEHIND_BYTES = 64 * 2**20
-_INDEX_RULES = 3  # raise this when the same spans give other records, to rebuild every index
+_INDEX_RULES = 4  # raise this when the same spans give other records, to rebuild every index
 _LONGEST_FILE_S = 3_600
 
 
