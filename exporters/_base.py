@@ -45,7 +45,7 @@ class BufferingExporter(SpanExporter, ABC):
         return self._write_pending("flush")
 
     def shutdown(self) -> None:
-        self._write_pending("final")
+        self._write_pending("final", close=True)
 
     @abstractmethod
     def _reset(self) -> None:
@@ -64,7 +64,7 @@ class BufferingExporter(SpanExporter, ABC):
         self._busy = self._has_timer = False
         self._reset()
 
-    def _write_pending(self, urgency: Urgency) -> bool:
+    def _write_pending(self, urgency: Urgency, *, close: bool = False) -> bool:
         with self._lock:
             if self._busy:  # the garbage collector ended a span in the middle of a write
                 return True
@@ -72,7 +72,7 @@ class BufferingExporter(SpanExporter, ABC):
             if self._closed:
                 count_dropped("spans after shutdown", len(spans))
                 return not spans
-            self._busy, self._closed = True, urgency == "final"
+            self._busy, self._closed = True, close
             try:
                 return self._write(spans, urgency)
             except Exception as error:
@@ -143,6 +143,11 @@ class LinesExporter(FileExporter):
         return self._attempt(
             lambda: append_lines(self._path, lines, self._rotate_bytes), what, count
         )
+
+
+def write_everything(exporter: LinesExporter) -> None:
+    """What `shutdown` writes, but the exporter stays open. A method would be public."""
+    exporter._write_pending("final")
 
 
 _exporters: weakref.WeakSet[BufferingExporter] = weakref.WeakSet()

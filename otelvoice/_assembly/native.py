@@ -114,6 +114,9 @@ class NativeTurn(Struct, array_like=True, gc=False):
         self._facts.loop_lag_ms = as_number(span.attributes.get(TOTALS["loop_lag_ms"]))
         if notes := span.attributes.get(names.TURN_NOTES):
             self._facts.notes = str(notes).splitlines()
+        last_event = span.events[-1].attributes if span.events else {}
+        if problem := span.attributes.get(names.TURN_PROBLEM) or last_event.get(names.TURN_PROBLEM):
+            self._facts.problems.append(str(problem))
         self._children = max(
             self._children, as_count(span.attributes.get(names.TURN_CHILDREN)) or 0
         )

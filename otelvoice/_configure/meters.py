@@ -1,5 +1,7 @@
 """The meter provider that a turn's metrics go to: the app's, or one that OTEL_* asks for."""
 
+import math
+import threading
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -33,8 +35,10 @@ def _own_provider() -> Any:
     from opentelemetry.sdk.metrics import MeterProvider  # slow to import, and often not needed
     from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 
+    # During exit it needs no thread of its own, and from Python 3.12 could not start one.
+    interval = None if threading.main_thread().is_alive() else math.inf
     readers = [
-        each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each)
+        each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each, interval)
         for each in exporters
         if each
     ]

@@ -1,8 +1,9 @@
 """A queue in front of exporters. Unlike the SDK's, it counts its losses and is safe in signals."""
 
 import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -14,6 +15,7 @@ from otelvoice._configure.compat import suppress_instrumentation
 from otelvoice._configure.duplicates import app_exports_to
 from otelvoice._support.losses import count_dropped, warn_once
 from otelvoice._support.pacing import give_way
+from otelvoice.exporters._base import LinesExporter, write_everything
 
 MAX_QUEUED = 65_536
 _BATCH = 512
@@ -29,24 +31,46 @@ class Worker:
         self.remote = remote
         self._exporters = exporters
         self._lost = lost
+        self._stopped: threading.Event | None = None  # once a stop has been asked for
+        self.delivered_at = 0.0
         self.start()
 
     def start(self) -> None:
         """Start with an empty queue. A forked child calls this too, as it inherits no thread."""
         self._spans: deque[Queued] = deque()
         self._sending = 0
-        self._requests: SimpleQueue[tuple[threading.Event, bool]] = SimpleQueue()
-        threading.Thread(target=self._run, name="otelvoice-export", daemon=True).start()
+        self._jobs: SimpleQueue[tuple[Callable[[], None], threading.Event]] = SimpleQueue()
+        if self._stopped:
+            self._stopped = threading.Event()
+            self._stopped.set()
+        else:
+            threading.Thread(target=self._run, name="otelvoice-export", daemon=True).start()
 
     def put(self, span: Queued) -> None:
-        if len(self._spans) < MAX_QUEUED:
+        if self._stopped:
+            self._lose(1, "they ended after export had stopped")
+        elif len(self._spans) < MAX_QUEUED:
             self._spans.append(span)
         else:
             self._lose(1, "the export queue is full")
 
-    def request_flush(self, *, stop: bool) -> threading.Event:
+    def flush(self) -> threading.Event:
+        if self._stopped:
+            return self._stopped
         done = threading.Event()
-        self._requests.put((done, stop))
+        self._jobs.put((self._flush, done))
+        return done
+
+    def stop(
+        self, *, keep_lines: bool = False, then: Callable[[], None] | None = None
+    ) -> threading.Event:
+        """With `keep_lines`, the `.jsonl` files are written out but stay open for later spans."""
+        if self._stopped:
+            return self._stopped
+        done = threading.Event()
+        request = (lambda: self._shut_down(keep_lines, then)), done
+        self._stopped = None if keep_lines else done
+        self._jobs.put(request)
         return done
 
     def give_up(self) -> None:
@@ -64,19 +88,35 @@ class Worker:
         suppress_instrumentation()
         while True:
             try:
-                done, stop = self._requests.get(timeout=_INTERVAL_S)
+                job, done = self._jobs.get(timeout=_INTERVAL_S)
             except Empty:
                 give_way(len(self._spans) < _BATCH)
                 self._drain()
                 continue
             give_way(False)
             self._drain()
-            for exporter in self._exporters:
-                with suppress(Exception):
-                    exporter.shutdown() if stop else exporter.force_flush()
+            job()
             done.set()
-            if stop:
+            if done is self._stopped:
                 return
+
+    def _flush(self) -> None:
+        for exporter in self._exporters:
+            with suppress(Exception):
+                exporter.force_flush()
+
+    def _shut_down(self, keep_lines: bool, then: Callable[[], None] | None) -> None:
+        kept = []
+        for exporter in self._exporters:
+            with suppress(Exception):
+                if keep_lines and isinstance(exporter, LinesExporter):
+                    kept.append(exporter)
+                    write_everything(exporter)
+                else:
+                    exporter.shutdown()
+        self._exporters = kept
+        if then:
+            then()
 
     def _drain(self) -> None:
         """Export only what is queued now, or a busy app could keep a flush going for ever."""
@@ -87,7 +127,9 @@ class Worker:
                     batch.append(self._spans.popleft())
             self._sending = len(batch)
             delivered = [self._send(exporter, batch) for exporter in self._exporters if batch]
-            if self.remote and not all(delivered):
+            if all(delivered):
+                self.delivered_at = time.monotonic()
+            elif self.remote:
                 self._lose(self._sending, "an export failed")
             self._sending = 0
 

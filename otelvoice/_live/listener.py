@@ -6,7 +6,7 @@ from collections.abc import Callable
 from otelvoice._assembly.conversation.events import Sound, Stretch
 from otelvoice._live.audio import Audio
 from otelvoice._live.frame_clock import LOOKAHEAD, FrameClock
-from otelvoice._live.recorder import AGENT, CALLER, Recorder, finish_recordings
+from otelvoice._live.recorder import AGENT, CALLER, Recorder
 from otelvoice._live.sound_finder import SoundFinder
 from otelvoice._model.turn import NS_PER_MS
 from otelvoice._support.faults import never_raises
@@ -41,7 +41,7 @@ class Listener:
         """Call this in the call's event loop."""
         if self._timer is None:
             self._schedule()
-            end_at_exit(self, self._close_and_wait)
+            end_at_exit(self, self.close)
 
     def caller_sent(self, frame: Audio) -> None:
         """The frame's time is that of its arrival."""
@@ -62,10 +62,6 @@ class Listener:
         self._analyse(self._now() + LOOKAHEAD)
         if self._recorder:
             self._recorder.close()
-
-    def _close_and_wait(self) -> None:
-        self.close()
-        finish_recordings()
 
     def _schedule(self) -> None:
         self._due = self._now() + _PULSE

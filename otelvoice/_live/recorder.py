@@ -1,6 +1,7 @@
 """Hands a call's audio to a thread that writes it to disk, so that the app never waits for I/O."""
 
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from queue import SimpleQueue
@@ -8,7 +9,8 @@ from queue import SimpleQueue
 from otelvoice._live.audio import Audio
 from otelvoice._live.stereo_file import StereoFile
 from otelvoice._support.losses import count_dropped, warn_once
-from otelvoice._support.process import on_exit, on_fork
+from otelvoice._support.process import on_fork
+from otelvoice._tracing.open_spans import AFTER_ENDING
 
 CALLER, AGENT = 0, 1
 
@@ -66,10 +68,11 @@ on_fork(_writing.clear)
 
 
 def finish_recordings() -> None:
-    """At exit: close the files of calls that are still going on, and wait for the disk."""
+    """Every call has been ended by now, but its last seconds may not be on the disk."""
+    deadline = time.monotonic() + _EXIT_TIMEOUT_S
     for recorder, thread in list(_writing.items()):
         recorder.close()
-        thread.join(_EXIT_TIMEOUT_S)
+        thread.join(max(deadline - time.monotonic(), 0))
 
 
-on_exit(finish_recordings, priority=0)
+AFTER_ENDING.append(finish_recordings)

@@ -1,9 +1,10 @@
 """Hooks that run when the process forks or exits."""
 
-import atexit
 import os
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Collection
 
 
 def on_fork(in_child: Callable[[], None]) -> Callable[[], None]:
@@ -12,21 +13,41 @@ def on_fork(in_child: Callable[[], None]) -> Callable[[], None]:
     return in_child
 
 
-def on_exit(finish: Callable[[], None], *, priority: int) -> None:
-    """Call `finish` at exit, also in `multiprocessing`'s forked workers, which skip `atexit`.
+def block_during_fork(signals: Collection[int]) -> None:
+    """They are delivered after the child has run every hook that was registered before this."""
+    if not hasattr(os, "register_at_fork"):
+        return
+    forking = threading.local()
 
-    In those workers the highest `priority` runs first. Elsewhere the latest to register does.
-    """
+    def block() -> None:
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
 
-    def arrange_for_workers() -> None:
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=unblock)
+
+
+def on_worker_start(start: Callable[[], None]) -> None:
+    """Call `start` in each of `multiprocessing`'s workers, and now if this process is one."""
+
+    def arrange() -> None:
         if util := sys.modules.get("multiprocessing.util"):
-            util.Finalize(None, finish, exitpriority=priority)
-            # A new worker clears its finalizers, and then runs these hooks.
-            util.register_after_fork(
-                finish, lambda _: util.Finalize(None, finish, exitpriority=priority)
-            )
+            util.register_after_fork(start, lambda _: start())
 
-    atexit.register(finish)
-    on_fork(arrange_for_workers)
-    if "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process():
-        arrange_for_workers()
+    on_fork(arrange)
+    module = sys.modules.get("multiprocessing")
+    # A new interpreter imports the app before it knows its parent.
+    if (module and module.parent_process()) or "from multiprocessing." in " ".join(sys.orig_argv):
+        arrange()
+        start()
+
+
+def on_worker_exit(finish: Callable[[], None]) -> None:
+    """Call `finish` at the end of each of `multiprocessing`'s workers, which may skip `atexit`."""
+
+    def arrange() -> None:
+        if util := sys.modules.get("multiprocessing.util"):
+            util.Finalize(None, finish, exitpriority=0)
+
+    on_worker_start(arrange)

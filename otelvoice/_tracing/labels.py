@@ -9,7 +9,7 @@ from otelvoice._model import names
 from otelvoice._support.losses import count_dropped, warn_once
 
 MAX_TEXT = 16_384
-# Past 128 attributes or events on a span the SDK drops the oldest, which would be our own.
+# Past 128 attributes or events on a span the SDK drops some, which could be our own.
 MAX_LABELS = 64
 MAX_MARKS = 64
 

@@ -39,6 +39,10 @@ class Scope(ABC):
     @abstractmethod
     def _finish(self, outcome: Outcome, error: BaseException | None = None) -> None: ...
 
+    @abstractmethod
+    def _check_limits(self) -> None:
+        """See whether the SDK's limits have taken anything from the span, before it ends."""
+
     def end(self, error: BaseException | None = None) -> None:
         """End it; with `error`, as failed or cancelled. Only the first end counts."""
         self._finish(outcome_of(error), error)
@@ -79,4 +83,5 @@ class Scope(ABC):
             self._span.set_status(trace.StatusCode.ERROR, f"{name}: {message}")
         if attributes:
             self._span.set_attributes(attributes)
+        self._check_limits()
         self._span.end(end)

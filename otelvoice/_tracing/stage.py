@@ -14,6 +14,7 @@ from otelvoice._model.turn import NS_PER_MS, Outcome, Work
 from otelvoice._support.faults import never_raises, report_fault
 from otelvoice._tracing.items.classify import classifier_for
 from otelvoice._tracing.labels import add_labels, as_text
+from otelvoice._tracing.limits import attributes_lost
 from otelvoice._tracing.open_spans import OPEN
 from otelvoice._tracing.scope import Scope, outcome_of
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream, open_stream
@@ -148,6 +149,10 @@ class Stage(Scope):
                 self._stream_error = stream.input = stream.reader = None
             attributes = _end_attributes(work, stream)
         self._end_span(end, attributes, outcome, error)
+
+    def _check_limits(self) -> None:
+        if getattr(self._span, "dropped_attributes", 0):
+            self._turn.limit_met = attributes_lost(self._span)
 
 
 class UntracedStage(Stage):

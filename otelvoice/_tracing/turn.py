@@ -15,7 +15,8 @@ from otelvoice._support.losses import count_dropped, warn_once
 from otelvoice._support.settings import settings
 from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.labels import MAX_MARKS, add_labels, as_text
-from otelvoice._tracing.open_spans import OPEN
+from otelvoice._tracing.limits import attributes_lost, events_lost
+from otelvoice._tracing.open_spans import OPEN, process_exit
 from otelvoice._tracing.scope import Scope
 from otelvoice._tracing.stage import IsOutput, Stage, UntracedStage
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream
@@ -175,6 +176,8 @@ class Turn(Scope):
 
     @never_raises
     def _finish(self, outcome: Outcome, error: BaseException | None = None) -> None:
+        if process_exit.has_begun:
+            process_exit.hold()
         state, facts = self._state, self._facts
         if error is not None and facts.end is None:
             with state.lock:
@@ -191,6 +194,21 @@ class Turn(Scope):
             if state.discarded:
                 attributes[names.TURN_DISCARDED] = tuple(state.discarded)
         self._end_span(end, attributes, outcome, error)
+
+    def _check_limits(self) -> None:
+        span: Any = self._span
+        problem = self._state.limit_met
+        if getattr(span, "dropped_attributes", 0):
+            problem = attributes_lost(span)
+        if getattr(span, "dropped_events", 0):
+            kept = {event.name.removeprefix(names.MARK_PREFIX) for event in span.events}
+            problem = problem if kept >= self._facts.marks.keys() else events_lost(span)
+        if problem:
+            self._facts.problems.append(problem)
+            # Before 1.46 the SDK keeps the newest attributes. Since then, only the event fits.
+            span.add_event(names.TURN_PROBLEM, {names.TURN_PROBLEM: problem}, self._facts.end)
+            last = {names.STATUS: "incomplete", names.TURN_PROBLEM: problem}
+            span.set_attributes(last | {names.FORMAT: names.SPAN_FORMAT})
 
 
 def _totals(facts: TurnFacts) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from otelvoice._support.losses import warn_once
 from otelvoice._support.settings import settings
 from otelvoice._support.version import VERSION
 from otelvoice._tracing.clock import Clock
+from otelvoice._tracing.limits import warn_of_low_limits
 from otelvoice._tracing.open_spans import end_forgotten_spans, end_open_spans_at_exit
 from otelvoice._tracing.scope import Scope
 
@@ -34,6 +35,7 @@ def _global_tracer() -> trace.Tracer:
             settings.export_from(provider)
         _latest_tracer = provider, provider.get_tracer("otelvoice", VERSION)
         end_open_spans_at_exit()
+        warn_of_low_limits()
     return _latest_tracer[1]
 
 
@@ -46,6 +48,7 @@ class TurnState:
         self.facts, self.clock, self._identity = facts, clock, identity
         self.lock = threading.RLock()
         self.children = 0
+        self.limit_met: str | None = None  # says which of the SDK's limits has cost a stage data
         self.discarded: list[int] = []  # indexes of stages that were discarded after they ended
         self.open_streams: set[Scope] = set()
         try:
@@ -54,7 +57,7 @@ class TurnState:
         except Exception as error:
             self._tracer = trace.NoOpTracer()
             report_fault("a turn", error)
-        attributes = {**labels, **identity, names.FORMAT: names.SPAN_FORMAT}
+        attributes = {names.FORMAT: names.SPAN_FORMAT, **labels, **identity}
         self.span = self._start_span(names.TURN_SPAN, None, facts.start, attributes, None)
         self.context = trace.set_span_in_context(self.span)
         ids = self.span.get_span_context()

@@ -21,6 +21,7 @@ from otelvoice._live.patching import Patches
 from otelvoice._model import names
 from otelvoice._model.turn import NS_PER_MS
 from otelvoice._support.faults import never_raises
+from otelvoice._tracing.open_spans import OPEN, end_at_exit
 
 # Each session that is open, and each of their audio inputs and outputs.
 _LISTENERS: dict[int, "SessionListener"] = {}
@@ -53,6 +54,7 @@ class SessionListener:
         for event, handler in self._handlers.items():
             self._session.on(event, handler)
         self._listener.start()
+        end_at_exit(self, self.close)
 
     @never_raises
     def session_started(self) -> None:
@@ -61,6 +63,7 @@ class SessionListener:
 
     @never_raises
     def close(self, _: object = None) -> None:
+        OPEN.pop(self, None)
         if _LISTENERS.pop(id(self._session), None):
             self.playout.finished(interrupted=True)
             self._listener.close()
