@@ -14,7 +14,8 @@ from typing_extensions import Unpack
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results import compare as _compare
-from otelvoice.analysis._results.budget import load_budget
+from otelvoice.analysis._results.budget import Budget, budget_of, load_budget
+from otelvoice.analysis._results.overrun import Overrun
 from otelvoice.analysis._results.report import build_report
 from otelvoice.analysis._results.verdict import judge
 from otelvoice.analysis._results.whatif import what_if
@@ -30,6 +31,7 @@ from otelvoice.analysis._views.csv import columns_of
 File = str | os.PathLike[str]
 Traces = File | Sequence[File] | Sequence[Mapping[str, Any]]
 Keys = str | Sequence[str]
+Limits = File | Mapping[str, Any]  # a budget file, a preset, or what such a file would hold
 
 
 class Selection(TypedDict, total=False):
@@ -39,6 +41,20 @@ class Selection(TypedDict, total=False):
     map: File
     columns: Mapping[str, str]
     user_channel: Literal[0, 1]
+
+
+class _AdviceList(list[dict[str, Any]]):
+    """In 0.1.0, `advice` was the `overrun`. Programs that ask it for those keys still get them."""
+
+    def __init__(self, changes: list[dict[str, Any]], overrun: dict[str, Any] | None) -> None:
+        super().__init__(changes)
+        self._overrun = overrun or dict.fromkeys(Overrun.__annotations__)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._overrun[key] if isinstance(key, str) else super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._overrun.get(key, default)
 
 
 def records(traces: Traces, **options: Unpack[Selection]) -> list[dict[str, Any]]:
@@ -52,18 +68,20 @@ def table(traces: Traces, **options: Unpack[Selection]) -> dict[str, list[Any]]:
 
 
 def report(
-    traces: Traces, *, by: Keys = (), budget: File | None = None, **options: Unpack[Selection]
+    traces: Traces, *, by: Keys = (), budget: Limits | None = None, **options: Unpack[Selection]
 ) -> dict[str, Any]:
     """Percentiles of the wait and of its stages, and what lies behind them."""
-    limits = load_budget(Path(budget)) if budget else None
-    return _plain(build_report(_measures(traces, options, _listed(by)), _listed(by), limits))
+    limits, keys = None if budget in (None, "") else _budget(budget), _listed(by)
+    result = _plain(build_report(_measures(traces, options, keys, limits), keys, limits))
+    return result | {"advice": _AdviceList(result["advice"], result["overrun"])}
 
 
 def check(
-    traces: Traces, budget: File, *, confidence: float | None = None, **options: Unpack[Selection]
+    traces: Traces, budget: Limits, *, confidence: float | None = None, **options: Unpack[Selection]
 ) -> dict[str, Any]:
     """The verdict of a budget file or preset. `within` is None if the turns are too few to tell."""
-    return _plain(judge(_measures(traces, options, []), load_budget(Path(budget)), confidence))
+    limits = _budget(budget)
+    return _plain(judge(_measures(traces, options, [], limits), limits, confidence))
 
 
 def compare(
@@ -95,7 +113,13 @@ def _frame(
     return source
 
 
-def _measures(traces: Traces, options: Selection, by: list[str]) -> Measures:
+def _budget(given: Any) -> Budget:
+    return budget_of(given) if isinstance(given, Mapping) else load_budget(Path(given))
+
+
+def _measures(traces: Traces, options: Selection, by: list[str], budget: Budget | None) -> Measures:
+    if budget and budget.limits_the_path:  # a database has no totals for the path
+        return _frame(traces, options)
     source = _source(traces, options)
     return source.measures(by) if isinstance(source, Query) else source
 

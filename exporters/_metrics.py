@@ -41,7 +41,7 @@ class MetricsExporter(BufferingExporter):
         for record, turn in paced(self._live.take(**DELAYS[urgency])):
             key = hash((record.trace_id, record.span_id, record.position))
             counted = self._counted.get(key, Counted.NOT_YET)
-            self._counted[key] = max(counted, Counted.after(record))
+            self._counted[key] = counted | Counted.after(record)
             if len(self._counted) > _TURNS_REMEMBERED:
                 self._counted.popitem(last=False)
             service, language = self._labels.of(record)

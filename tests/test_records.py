@@ -61,6 +61,7 @@ def test_plain_turn_has_every_field(app, clock):
         "tts_ttfa_ms": 120,
         "tool_ms": None,
         "discarded_ms": None,
+        **dict.fromkeys(("retry_ms", "chunk_fill_ms", "cut_off")),
         "framework_wait_ms": None,
         "stages": {
             "endpoint": 500,

@@ -7,7 +7,7 @@ from pathlib import Path
 from otelvoice._model.build import build_record
 from otelvoice._model.record import Record
 from otelvoice._model.turn import Instant, TurnFacts, Untimed
-from otelvoice.analysis._recordings.exchanges import Conversation, Exchange, follow
+from otelvoice.analysis._recordings.exchanges import Conversation, Exchange, follow, is_brief
 from otelvoice.analysis._recordings.recording import Recording, read_recording
 
 _FROM_AUDIO = "In a recording, the wait ends at the agent's first sound, even if that is a filler."
@@ -54,6 +54,8 @@ def _record(exchange: Exchange, name: str, fingerprint: str, position: int) -> R
         facts.labels["speech_end_s"] = round(said.end, 3)
     if reply:
         marks["playback_start"] = _instant(reply.start, reply.faint_start)
+    if said and reply:
+        facts.cut_off = exchange.outcome == "overlapped"
     if exchange.gave_up_s is not None:
         marks["gave_up"] = _instant(exchange.gave_up_s, False)
     if (barge_in := exchange.barge_in) and barge_in.agent:
@@ -62,6 +64,8 @@ def _record(exchange: Exchange, name: str, fingerprint: str, position: int) -> R
         marks["playback_stop"] = _instant(barge_in.agent.end, not barge_in.agent.cut_off)
     if exchange.talked_through:
         facts.notes.append(_TALKED_ON)
+        if words := next((b.user for b in exchange.talked_through if not is_brief(b.user)), None):
+            marks["caller_resumed"] = _instant(words.start, words.faint_start)
     record = build_record(facts)
     record.start_unix_ms = record.speech_end_unix_ms = None  # a recording has no time of day
     return record

@@ -4,45 +4,34 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from otelvoice._model.coverage import RATE_OUT_OF
-from otelvoice._model.record import STAGES, WAIT_FIELDS
+from otelvoice._model.record import PATH, STAGES, WAIT_FIELDS
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._results.change_verdict import (
+    ALPHA,
+    FEWEST_CALLS,
+    Change,
+    Outcome,
+    call_numbers,
+    judge_change,
+    tail_looks_worse,
+)
 from otelvoice.analysis._results.report import REPORT_FORMAT
+from otelvoice.analysis._results.sample_size import growth_for_the_centre, growth_for_the_tail
 from otelvoice.analysis._turns.extents import IN_THE_APP, extents_in
 from otelvoice.analysis._turns.labels import label
 from otelvoice.analysis._turns.plausibility import doubt_about
 from otelvoice.analysis._turns.significance import Floats, Numbers, Paired, Unpaired, linked_groups
-from otelvoice.analysis._turns.statistics import Interval
 from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._turns.tallies import CutOffs
 
-Outcome = Literal["faster", "slower", "unclear"]
 _Pairs = tuple[list[list[int]], list[list[int]]]  # for each side, the places of each pair's turns
 
-# The chance of a false verdict that each test is allowed. They add up to 4%.
-_ALPHA = {"centre": 0.02, "tail": 0.015, "no_reply": 0.005}
 _STAGES_ALPHA = 0.05
-_FEWEST_CALLS = 5
 _SMALLEST_CHANGE_MS = 1.0
-_WORTH_FINDING = 0.05  # of the median
-_Z_FOR_POWER = 2.33 + 0.84  # for the centre's test, with 80% power
 _RESAMPLES, _MOST_RESAMPLED = 1_000, 5_000
-
-
-@dataclass(frozen=True)
-class Change:
-    a: float | None
-    b: float | None
-    change: float | None
-    interval: Interval
-
-    @property
-    def excludes_zero(self) -> bool:
-        low, high = self.interval
-        return (low is not None and low > 0) or (high is not None and high < 0)
 
 
 @dataclass(frozen=True)
@@ -52,10 +41,13 @@ class Comparison:
     changed: list[str]
     total: str
     metrics: dict[str, dict[str, Change]]  # by metric, then `p50` and `p95`
+    path: dict[str, dict[str, Change]]
+    cut_off: dict[str, CutOffs | None]
     turns: dict[str, dict[str, int]]
     p_values: dict[str, float]
     pairs: int | None
     more_turns: int | None  # on each side, to settle an unclear verdict
+    more_calls: int | None  # the same in calls, if the turns name theirs
     estimated: bool
     measures: dict[str, list[str]]  # what the wait is on each side
     doubts: dict[str, str]  # why a side's wait cannot be real
@@ -82,10 +74,10 @@ class _Sides:
         if pair_by:
             pairs = _pair(a, b, pair_by)
             self.groups = _groups(a, b, pairs)
-            if self.groups.max() + 1 < _FEWEST_CALLS:
+            if self.groups.max() + 1 < FEWEST_CALLS:
                 # Where every call puts the same questions, the pairs would all be one group.
                 by_call = _split_by_call(a, b, pairs)
-                if by_call[0] and (groups := _groups(a, b, by_call)).max() + 1 >= _FEWEST_CALLS:
+                if by_call[0] and (groups := _groups(a, b, by_call)).max() + 1 >= FEWEST_CALLS:
                     pairs, self.groups = by_call, groups
             self.a, self.b = a.take(np.concatenate(pairs[0])), b.take(np.concatenate(pairs[1]))
             self._units = [np.repeat(np.arange(len(s)), list(map(len, s))) for s in pairs]
@@ -93,12 +85,12 @@ class _Sides:
         else:
             self.a, self.b = a, b
             self._units = [np.arange(len(a)), np.arange(len(b))]
-            self.test = Unpaired(_call_numbers(a), _call_numbers(b))
+            self.test = Unpaired(call_numbers(a), call_numbers(b))
 
     def values(self, metric: str) -> tuple[Floats, Floats]:
         """A stage that a turn lacks took none of its wait."""
         a, b = (
-            np.bincount(units, np.nan_to_num(turns[metric])) / np.bincount(units)
+            np.bincount(units, _column(turns, metric)) / np.bincount(units)
             for turns, units in zip((self.a, self.b), self._units, strict=True)
         )
         return a, b
@@ -109,10 +101,9 @@ class _Sides:
         return len(self.groups) == len(self.a) == len(self.b) <= _MOST_RESAMPLED
 
 
-def _call_numbers(turns: TurnTable) -> Numbers:
-    """Numbers calls in order of appearance, so that their names cannot affect a shuffle."""
-    firsts = np.unique(turns.calls, return_index=True)[1]
-    return np.argsort(np.argsort(firsts))[turns.calls]
+def _column(turns: TurnTable, metric: str) -> Floats:
+    is_kind = metric.startswith(PATH)
+    return turns.path_column(metric.removeprefix(PATH)) if is_kind else np.nan_to_num(turns[metric])
 
 
 def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparison:
@@ -125,19 +116,27 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
     sides = _Sides(a.answered.known(total), b.answered.known(total), pair_by)
     values = sides.values(total)
     tests = {"centre": sides.test.centre(*values), "tail": sides.test.tail(*values)}
-    moved = {name: test.is_higher for name, test in tests.items() if test.p_value <= _ALPHA[name]}
-    verdict, reason = _verdict(moved, a, b, sides.test.calls)
+    moved = {name: test.is_higher for name, test in tests.items() if test.p_value <= ALPHA[name]}
+    totals = _changes(sides, total)
+    verdict, reason = judge_change(moved, totals, a, b, sides.test.calls)
+    more = None
+    if verdict == "unclear" and (not moved or tail_looks_worse(totals)):
+        more = _more_needed(sides, total, totals)
+    kinds = dict.fromkeys(sides.a.path_kinds() + sides.b.path_kinds())
     stages = [s for s in STAGES if any(values.any() for values in sides.values(s))]
     return Comparison(
         verdict,
         reason,
         changed=_changed_stages(sides, stages) if moved else [],
         total=total,
-        metrics={name: _changes(sides, name) for name in (total, *stages)},
+        metrics={total: totals} | {name: _changes(sides, name) for name in stages},
+        path={kind: _changes(sides, PATH + kind) for kind in kinds},
+        cut_off={"a": a.cut_offs(), "b": b.cut_offs()},
         turns={"a": a.counts(), "b": b.counts()},
         p_values={name: round(test.p_value, 5) for name, test in tests.items()},
         pairs=len(values[0]) if pair_by else None,
-        more_turns=_more_turns(sides, total) if verdict == "unclear" and not moved else None,
+        more_turns=more and more[0],
+        more_calls=more and more[1],
         estimated=any(side.estimates(total).any() for side in (sides.a, sides.b)),
         measures=measures,
         doubts={side: doubt for side, ms in medians.items() if (doubt := doubt_about(ms))},
@@ -189,42 +188,12 @@ def _split_by_call(a: TurnTable, b: TurnTable, pairs: _Pairs) -> _Pairs:
     """Pairs the first call of A only with the first of B, and so on."""
     found: list[dict[tuple[int, int], list[int]]] = [defaultdict(list), defaultdict(list)]
     for side, turns in enumerate((a, b)):
-        number = _call_numbers(turns).tolist()
+        number = call_numbers(turns).tolist()
         for pair, places in enumerate(pairs[side]):
             for place in places:
                 found[side][pair, number[place]].append(place)
     shared = sorted(found[0].keys() & found[1].keys())
     return [found[0][key] for key in shared], [found[1][key] for key in shared]
-
-
-def _verdict(moved: dict[str, bool], a: TurnTable, b: TurnTable, calls: int) -> tuple[Outcome, str]:
-    if moved.get("centre"):
-        return "slower", "the typical turn takes longer"
-    if moved.get("tail"):
-        return "slower", "the slowest turns take longer"
-    for status, out_of in RATE_OUT_OF.items():
-        owed = [side.with_status(*out_of) for side in (a, b)]
-        what = "got no answer" if status == "no_reply" else "are incomplete"
-        lost_a, lost_b = (
-            np.isin(side.rows, side.with_status(status).rows).astype(np.float64) for side in owed
-        )
-        if lost_b.mean() <= lost_a.mean():
-            continue
-        rates = f"more turns {what} ({lost_a.mean():.1%} to {lost_b.mean():.1%})"
-        if status == "no_reply":
-            test = Unpaired(_call_numbers(owed[0]), _call_numbers(owed[1]))
-            if test.centre(lost_a, lost_b).p_value <= _ALPHA[status]:
-                return "slower", rates
-        if moved:
-            return "unclear", f"the answered turns are faster, but {rates}"
-    if moved:
-        return (
-            "faster",
-            f"the {'typical turn takes' if 'centre' in moved else 'slowest turns take'} less time",
-        )
-    if calls < _FEWEST_CALLS:
-        return "unclear", f"ruling out chance takes {_FEWEST_CALLS} or more calls on each side"
-    return "unclear", "chance could explain the difference"
 
 
 def _changed_stages(sides: _Sides, stages: list[str]) -> list[str]:
@@ -282,28 +251,16 @@ def _resampled(sides: _Sides, metric: str, percent: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _more_turns(sides: _Sides, total: str) -> int:
-    """The turns needed to detect the difference seen, or one of 5% if that is larger."""
+def _more_needed(sides: _Sides, total: str, changes: dict[str, Change]) -> tuple[int, int | None]:
+    """The turns, and the calls, to add on each side."""
     a, b = sides.values(total)
-    have = min(len(a), len(b))
-    if isinstance(sides.test, Paired):
-        variance = _variance_of_mean(b - a, sides.groups)
+    calls = call_numbers(sides.a), call_numbers(sides.b)
+    if tail_looks_worse(changes):
+        times = growth_for_the_tail(sides.a[total], sides.b[total], calls)
     else:
-        variance = _variance_of_mean(a, _call_numbers(sides.a)) + _variance_of_mean(
-            b, _call_numbers(sides.b)
-        )
-    change = max(
-        abs(float(np.median(b) - np.median(a))), _WORTH_FINDING * abs(float(np.median(a))), 1
-    )
-    needed = have * max(
-        variance * (_Z_FOR_POWER / change) ** 2, 2 * _FEWEST_CALLS / sides.test.calls
-    )
-    more = max(needed - have, have / 2)
-    return int(float(f"{math.ceil(more):.2g}"))
-
-
-def _variance_of_mean(values: Floats, calls: Numbers) -> float:
-    # Clip outliers: the tests use ranks, so outliers do not affect them either.
-    clipped = np.clip(values, *np.percentile(values, [5, 95]))
-    excess = np.bincount(calls, clipped - clipped.mean())
-    return 1.25 * float(excess @ excess) / len(values) ** 2
+        is_paired = isinstance(sides.test, Paired)
+        times = growth_for_the_centre(a, b, sides.groups if is_paired else calls)
+    extra = max(times, 2 * FEWEST_CALLS / sides.test.calls, 1.5) - 1
+    turns, calls_had = min(len(a), len(b)), min(int(each.max()) + 1 for each in calls)
+    more_turns, more_calls = (int(float(f"{math.ceil(n * extra):.2g}")) for n in (turns, calls_had))
+    return more_turns, more_calls if sides.a.conversations() and sides.b.conversations() else None

@@ -12,6 +12,7 @@ from otelvoice._model.record import (
     SINCE_ENDPOINT,
     SINCE_SPEECH_END,
     STAGE_OF_INSTANT,
+    STAGE_OF_KIND,
     STAGES,
     Record,
 )
@@ -23,11 +24,6 @@ KIND_OF_STAGE = {
     "first_audio_after_token": "tts",
     "unattributed": "untraced",
 }
-_STAGE_OF_KIND = {kind: stage for stage, kind in KIND_OF_STAGE.items()} | {
-    "tool": "llm_first_token",
-    "text_buffer": "first_audio_after_token",
-    "leading_silence": "playback",
-}
 _SHORTEST_VAD_SILENCE = 200 * NS_PER_MS  # the least that the frameworks advise
 _ORDER = {"asr_final": 1, "retrieve": 2, "llm": 3, "tool": 3, "tts": 4}
 
@@ -36,9 +32,16 @@ _ORDER = {"asr_final": 1, "retrieve": 2, "llm": 3, "tool": 3, "tts": 4}
 class Changes:
     scale: Mapping[str, float] = field(default_factory=dict)
     cut_ms: Mapping[str, float] = field(default_factory=dict)
+    vad_cut_ms: float | None = None  # how much of the endpoint's cut is the VAD's, if that is known
 
     def of(self, kind: str, ms: float) -> float:
         return max(ms * self.scale.get(kind, 1) - self.cut_ms.get(kind, 0), 0)
+
+
+def path_of(record: Record) -> dict[str, float]:
+    """In a record with no path, each stage stands for its usual work."""
+    stages = record.stages.items()
+    return record.path or {KIND_OF_STAGE.get(s, s): ms for s, ms in stages if ms is not None}
 
 
 def can_replay(record: Record, facts: TurnFacts | None) -> bool:
@@ -135,6 +138,8 @@ class _Replay:
         # silence first, and then from the timers that follow it.
         vad = stt.start - speech_end
         new_vad = max(vad + min(new_ready - ready, 0), min(vad, _SHORTEST_VAD_SILENCE))
+        if self._changes.vad_cut_ms is not None:
+            new_vad = max(vad - round(self._changes.vad_cut_ms * NS_PER_MS), 0)
         start = min(speech_end + new_vad, new_ready) if vad > 0 else stt.start
         transcript = start + self._changed("asr_final", end - stt.start)
         self._marks |= {"endpoint_ready": new_ready, "transcript": transcript}
@@ -222,12 +227,11 @@ class _Replay:
 
 def _as_chain(record: Record, changes: Changes) -> Record:
     """Without spans, every part of the wait is taken to hold up the next."""
-    by_stage = {KIND_OF_STAGE.get(s, s): ms for s, ms in record.stages.items() if ms is not None}
-    path = record.path or by_stage
+    path = path_of(record)
     new_path = {kind: round(changes.of(kind, ms), 3) for kind, ms in path.items()}
     stages = dict(record.stages)
     for kind, ms in path.items():
-        change, home = new_path[kind] - ms, _STAGE_OF_KIND.get(kind, kind)
+        change, home = new_path[kind] - ms, STAGE_OF_KIND.get(kind, kind)
         # Work that ran ahead is counted in the stages before its own.
         last = STAGES.index(home) if home in STAGES else len(STAGES) - 1
         for stage in (*STAGES[last::-1], *STAGES[last + 1 :]):

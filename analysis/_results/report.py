@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from otelvoice._model.leftovers import LEFTOVERS
-from otelvoice._model.record import METRICS, STAGES
-from otelvoice.analysis._results.advice import Advice, advise, levers_for
+from otelvoice._model.record import METRICS, PATH, STAGES
+from otelvoice._model.settings import SETTING_PREFIX, STAGE_OF_SETTING
+from otelvoice.analysis._results.advice import Advice, advise
 from otelvoice.analysis._results.budget import Budget
-from otelvoice.analysis._results.insights import Pattern, Tail, find_patterns, find_tail
+from otelvoice.analysis._results.insights import Tail, find_tail
+from otelvoice.analysis._results.overrun import Overrun, find_overrun
+from otelvoice.analysis._results.patterns import Pattern, find_patterns
 from otelvoice.analysis._results.verdict import Verdict, judge
-from otelvoice.analysis._turns.measures import Disagreements, Measures
+from otelvoice.analysis._turns.measures import Measures
 from otelvoice.analysis._turns.plausibility import doubt_about
 from otelvoice.analysis._turns.statistics import Distribution, Interval
 from otelvoice.analysis._turns.table import SEGMENTS, TurnTable
+from otelvoice.analysis._turns.tallies import CutOffs, Disagreements
 
 REPORT_FORMAT = 1
 _ENOUGH_CALLS = 30
@@ -40,6 +44,7 @@ class Summary:
     notes: dict[str, int]
     unaccounted: dict[str, int]  # the agent's replies and the caller's speech that are in no record
     disagreements: Disagreements | None
+    cut_off: CutOffs | None
     metrics: dict[str, Metric]
     shares: dict[str, float]  # of the total time waited, by stage
 
@@ -50,9 +55,6 @@ class Summary:
     @property
     def has_stages(self) -> bool:
         return any(self.metrics[stage].max for stage in STAGES if stage != "unattributed")
-
-    def levers_for(self, stage: str) -> list[str]:
-        return levers_for(stage, {name: m.n * (m.mean or 0) for name, m in self.metrics.items()})
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ class Group(Summary):
 class Report(Summary):
     groups: list[Group] = field(default_factory=list)
     budget: Verdict | None = None
-    advice: Advice | None = None
+    overrun: Overrun | None = None
+    advice: list[Advice] = field(default_factory=list)
+    settings: dict[str, list[str]] = field(default_factory=dict)  # the values that each had
+    path: dict[str, Metric] = field(default_factory=dict)
     segments: dict[str, Metric] = field(default_factory=dict)
     tail: Tail | None = None
     patterns: list[Pattern] = field(default_factory=list)
@@ -93,15 +98,29 @@ def build_report(
     few_calls = calls if 0 < calls < _ENOUGH_CALLS else None
     doubt = doubt_about(whole.metrics["wait_ms"].p50)
     report = Report(**vars(whole), groups=groups, budget=verdict, few_calls=few_calls, doubt=doubt)
+    some = turns.some_calls()
+    advice = advise(some, is_over_budget=bool(verdict and verdict.exceeds_a_limit))
+    advice = [] if doubt else advice
+    report = replace(report, advice=advice, settings=_settings(some))
     if not isinstance(turns, TurnTable):  # the rest needs each turn's own figures
         return report
     return replace(
         report,
-        advice=advise(turns, verdict) if verdict else None,
+        overrun=find_overrun(turns, verdict) if verdict else None,
+        path={kind: metric_of(turns.sample(PATH + kind)) for kind in turns.path_kinds()},
         segments={name: metric_of(turns.timed.column_sample(name)) for name in SEGMENTS},
         tail=find_tail(turns),
         patterns=find_patterns(turns),
     )
+
+
+def _settings(turns: TurnTable) -> dict[str, list[str]]:
+    known = turns.label_keys()
+    return {
+        name: [value for value in turns.labels(SETTING_PREFIX + name)[1] if value is not None]
+        for name in STAGE_OF_SETTING
+        if SETTING_PREFIX + name in known
+    }
 
 
 def _summarise(turns: Measures) -> Summary:
@@ -116,6 +135,7 @@ def _summarise(turns: Measures) -> Summary:
         notes=dict(notes.most_common()),
         unaccounted=unaccounted,
         disagreements=turns.disagreements(),
+        cut_off=turns.cut_offs(),
         metrics={name: metric_of(turns.sample(name)) for name in METRICS},
         shares={stage: round(ms / waited, 4) for stage, ms in spent.items() if waited},
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from otelvoice._model.coverage import RATE_OUT_OF
-from otelvoice._model.record import METRICS, STATUSES, Status
+from otelvoice._model.record import METRICS, PATH, STATUSES, Status
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results.budget import Budget, Limit
 from otelvoice.analysis._turns.measures import Measures
@@ -68,6 +68,11 @@ class Verdict:
         return _OUTCOMES[self.within]
 
     @property
+    def exceeds_a_limit(self) -> bool:
+        """In ms. A rate has no cure among the stages."""
+        return any(limit.within is False for limit in self.limits)
+
+    @property
     def checks(self) -> list[Check]:
         return [*self.limits, *self.rates, *self.skipped]
 
@@ -89,6 +94,7 @@ def judge(turns: Measures, budget: Budget, confidence: float | None = None) -> V
     if median is not None and median < SHORTEST_MS:  # it would meet any budget
         raise UserError(f"the budget cannot be checked, as {doubt_about(median)}")
     if counts["answered"]:
+        rates += _judge_cut_offs(turns, budget)
         limits = [
             _judge_limit(turns, limit, confidence)
             for limit in budget.limits
@@ -111,13 +117,27 @@ def _judge_rate(budget: Budget, status: Status, counts: dict[str, int]) -> RateV
     return RateVerdict(status, limit, count, out_of, over=out_of > 0 and count / out_of > limit)
 
 
+def _judge_cut_offs(turns: Measures, budget: Budget) -> list[RateVerdict]:
+    if (limit := budget.rates.get("max_cut_off_rate")) is None:
+        return []
+    if (found := turns.cut_offs()) is None:
+        raise UserError(
+            "the budget sets max_cut_off_rate, but these turns do not say when the caller spoke "
+            "again. Trace them with `otelvoice run`, or mark `barge_in`"
+        )
+    over = found.count / found.out_of > limit
+    return [RateVerdict("cut_off", limit, found.count, found.out_of, over)]
+
+
 def _judge_limit(turns: Measures, limit: Limit, confidence: float | None) -> LimitVerdict:
     sample = turns.sample(limit.metric)
     measured = sample.percentile(limit.percent)
     if measured is None:
-        known = ", ".join(metric for metric in METRICS if turns.sample(metric))
+        measured_ones = [metric for metric in METRICS if turns.sample(metric)]
+        known = ", ".join(dict.fromkeys([*measured_ones, *turns.some_calls().path_kinds()]))
         raise UserError(
-            f"the budget limits {limit.metric}, which these turns never measured. They have {known}"
+            f"the budget limits {limit.metric.removeprefix(PATH)}, which these turns never "
+            f"measured. They have {known}"
         )
     over = max(round(measured - limit.ms, 3), 0.0)
     within: bool | None = not over

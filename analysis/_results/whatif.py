@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -92,7 +92,10 @@ def what_if(
         ranking=[] if cut_ms or scale or caches else _rank(answered, kinds),
         caches=_weigh_caches(answered, changes, caches),
     )
-    return Prediction(**vars(build_report(predicted, by, budget)), whatif=details)
+    report = build_report(predicted, by, budget)
+    if predicted is not table:  # the settings are those from before the change
+        report = replace(report, advice=[], settings={})
+    return Prediction(**vars(report), whatif=details)
 
 
 def _wait_of(record: Record) -> float:

@@ -1,26 +1,12 @@
 """What a report asks of a set of turns, whether they are in memory or in a database."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from collections.abc import Sequence
+from typing import Protocol
 
 from otelvoice.analysis._turns.statistics import Distribution
-
-AGREEMENT_MS = 50
-
-T = TypeVar("T")
-Groups = Mapping[tuple[str | None, ...], T]
-
-
-@dataclass(frozen=True)
-class Disagreements:
-    """Turns for which a framework's own latency figure is not what its spans say."""
-
-    count: int
-    worst_id: str | None
-    wait_ms: float
-    framework_wait_ms: float
+from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._turns.tallies import CutOffs, Disagreements, Groups
 
 
 class Measures(Protocol):
@@ -33,6 +19,12 @@ class Measures(Protocol):
         """How many turns have each problem, and each note."""
 
     def disagreements(self) -> Disagreements | None: ...
+
+    def cut_offs(self) -> CutOffs | None:
+        """None if no turn would show one."""
+
+    def some_calls(self) -> TurnTable:
+        """About `SOME_TURNS` of the turns that have a wait, in whole calls."""
 
     def sample(self, metric: str) -> Distribution: ...
 

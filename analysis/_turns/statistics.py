@@ -150,3 +150,9 @@ def _binomial_ranks(size: int, share: float, confidence: float) -> tuple[int, in
     tail = (1 - confidence) / 2
     low = int(np.searchsorted(cumulative, tail, "right"))
     return first + low, first + int(np.searchsorted(cumulative, 1 - tail, "left")) + 1
+
+
+def median(values: NDArray[np.float64]) -> float:
+    """`np.median` imports `numpy.ma`, which takes longer than a whole small report."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2

@@ -12,24 +12,26 @@ from numpy.typing import NDArray
 
 from otelvoice._model.coverage import STATUS_COVERED
 from otelvoice._model.leftovers import LEFTOVERS
-from otelvoice._model.record import METRICS, STAGES, STATUSES, Record
+from otelvoice._model.record import METRICS, PATH, STAGE_OF_KIND, STAGES, STATUSES, Record
 from otelvoice._model.turn import TurnFacts, tidy_ms
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._turns.labels import FIELDS, field_named, label, listed
-from otelvoice.analysis._turns.measures import AGREEMENT_MS, Disagreements, Groups
 from otelvoice.analysis._turns.statistics import Sample
+from otelvoice.analysis._turns.tallies import (
+    AGREEMENT_MS,
+    SOME_TURNS,
+    CutOffs,
+    Disagreements,
+    Groups,
+)
 
 SEGMENTS = ("endpoint_and_asr", "to_llm_input", "to_first_token", "to_sound")
 # The keys of `path` that have a column. A path with any other key is read from its record.
-KINDS = (
-    *("endpoint", "asr_final", "retrieve", "tool", "llm"),
-    *("text_buffer", "tts", "speech_to_speech", "playback", "leading_silence", "untraced"),
-    "transport",
-)
+KINDS = tuple(STAGE_OF_KIND)
 # Text is stored as a hash, so only one record need be read for all the turns that share it.
-_ABOUT = ("time", "status", "estimated", "path", "call", "labels", "remarks")
-COLUMNS = (*_ABOUT, *METRICS, *SEGMENTS, *(f"path.{kind}" for kind in KINDS))
+_ABOUT = ("time", "status", "estimated", "path", "call", "labels", "remarks", "cut_off")
+COLUMNS = (*_ABOUT, *METRICS, *SEGMENTS, *(PATH + kind for kind in KINDS))
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -37,6 +39,9 @@ Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
 Fetch = Callable[[list[int]], Sequence[Turn]]
 
 _NO_PATH, _USUAL_PATH, _CUSTOM_PATH = range(3)
+_CUT_OFF_ESTIMATED = 2
+_MOST_OWN_KINDS = 50
+_GOLDEN = 0.6180339887498949  # its multiples spread evenly between 0 and 1
 _FETCHED_AT_ONCE = 2_000
 _PLACE = {name: place for place, name in enumerate(COLUMNS)}
 _STATUS: dict[str, int] = {status: code for code, status in enumerate(STATUSES)}
@@ -57,6 +62,7 @@ def row_of(record: Record) -> bytes:
         (record.conversation_id and _fingerprint(record.conversation_id)) or 0,
         _fingerprint(record.attributes),
         _fingerprint((record.problems, record.notes)) if record.problems or record.notes else 0,
+        record.cut_off and (_CUT_OFF_ESTIMATED if "cut_off" in record.inferred else 1),
         *record.metrics(),
         *_segments(record),
         *map(path.get, KINDS),
@@ -180,9 +186,75 @@ class TurnTable:
         return Sample(values[known], self.calls[known], int(estimated))
 
     def sample(self, metric: str) -> Sample:
+        if metric.startswith(PATH):
+            return self._on_the_path._kind_sample(metric.removeprefix(PATH))
         status = STATUS_COVERED[metric]
         turns = self.answered if status == "answered" else self.with_status(status)  # cached
         return turns.column_sample(metric)
+
+    @cached_property
+    def _on_the_path(self) -> "TurnTable":
+        return self.timed if self.timed.has_paths() else self.timed.take(self.timed["path"] > 0)
+
+    def path_kinds(self) -> list[str]:
+        turns = self._on_the_path
+        usual = [kind for kind in KINDS if not np.isnan(turns[PATH + kind]).all()]
+        return usual + list(turns._own_kinds)
+
+    def path_column(self, kind: str) -> Floats:
+        """A turn whose path lacks the kind spent no time on it."""
+        if kind in _KINDS:
+            return np.nan_to_num(self[PATH + kind])
+        return self._own_kinds.get(kind, np.zeros(len(self)))
+
+    def _kind_sample(self, kind: str) -> Sample:
+        if kind not in self.path_kinds() and not self._would_show(kind):
+            return Sample([])
+        values = self.path_column(kind)
+        is_estimate = self.estimates(STAGE_OF_KIND.get(kind, "unattributed")) & (values > 0)
+        return Sample(values, self.calls, int(np.count_nonzero(is_estimate)))
+
+    def _would_show(self, kind: str) -> bool:
+        """Whether a kind that no path has took no time. Otherwise it was not measured."""
+        sign = {
+            "untraced": "wait_ms",
+            "text_buffer": "tts_ttfa_ms",
+            "leading_silence": "loop_lag_ms",
+        }
+        return kind in sign and bool(self.known(sign[kind]))
+
+    @cached_property
+    def _own_kinds(self) -> dict[str, Floats]:
+        """A column for each kind of work that the app named itself."""
+        places = np.flatnonzero(self["path"] == _CUSTOM_PATH)
+        columns: dict[str, Floats] = {}
+        for place, record in zip(places, self.take(places).each_record(), strict=True):
+            for kind, ms in (record.path or {}).items():
+                if kind not in _KINDS and (kind in columns or len(columns) < _MOST_OWN_KINDS):
+                    if kind not in columns:
+                        columns[kind] = np.zeros(len(self))
+                    columns[kind][place] = ms
+        return columns
+
+    def with_replies(self) -> "TurnTable":
+        """The turns that the rate of cut-offs is out of."""
+        return self.take((self["status"] == _STATUS["answered"]) | (self["cut_off"] > 0))
+
+    def cut_offs(self) -> CutOffs | None:
+        cut_off = self.with_replies()["cut_off"]
+        if np.isnan(cut_off).all():
+            return None
+        estimated = int((cut_off == _CUT_OFF_ESTIMATED).sum())
+        return CutOffs.of(int((cut_off > 0).sum()), len(cut_off), estimated)
+
+    def some_calls(self) -> "TurnTable":
+        turns = self.timed
+        if len(turns) <= SOME_TURNS:
+            return turns
+        # A call's id is a hash, so the calls with the smallest are a fair choice.
+        ids = np.where(turns["call"], turns["call"], np.arange(len(turns)) * _GOLDEN % 1 * 2**53)
+        chosen = np.flatnonzero(ids <= np.partition(ids, SOME_TURNS)[SOME_TURNS])
+        return turns.take(chosen[: 2 * SOME_TURNS])
 
     def counts(self) -> dict[str, int]:
         counts = np.bincount(self["status"].astype(int), minlength=len(STATUSES)).tolist()
@@ -221,11 +293,8 @@ class TurnTable:
         return bool(self["path"].all())
 
     def mean_path(self) -> dict[str, float]:
-        own = self["path"] == _CUSTOM_PATH
-        totals = self.take(~own)._totals({kind: f"path.{kind}" for kind in KINDS})
-        for record in self.take(own).each_record():
-            for kind, ms in (record.path or {}).items():
-                totals[kind] = totals.get(kind, 0) + ms
+        totals = self._totals({kind: PATH + kind for kind in KINDS})
+        totals |= {kind: float(ms.sum()) for kind, ms in self._own_kinds.items()}
         return {kind: ms / len(self) for kind, ms in totals.items()}
 
     def mean_stages(self) -> dict[str, float]:

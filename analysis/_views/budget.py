@@ -5,6 +5,7 @@ from typing import NamedTuple
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._results.report import Report
 from otelvoice.analysis._results.verdict import Check, LimitVerdict, Outcome, RateVerdict, Verdict
+from otelvoice.analysis._views.advice import changes_to_make
 from otelvoice.analysis._views.layout import Cell, Table, Tone, View
 from otelvoice.analysis._views.summary import basis, where_the_time_goes
 from otelvoice.analysis._views.wording import figure, name_and_key, name_of, series
@@ -29,8 +30,13 @@ class CheckInWords(NamedTuple):
 
 def check_view(report: Report) -> View:
     assert report.budget
-    advice = [where_the_time_goes(report)] if report.advice else []
-    return [[budget_headline(report.budget), *advice], budget_table(report), basis(report)]
+    cause = [where_the_time_goes(report)] if report.overrun else []
+    return [
+        [budget_headline(report.budget), *cause],
+        budget_table(report),
+        basis(report),
+        changes_to_make(report) if report.budget.exceeds_a_limit else [],
+    ]
 
 
 def budget_headline(verdict: Verdict) -> Cell:

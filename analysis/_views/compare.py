@@ -1,9 +1,19 @@
 """A comparison of two runs, in words."""
 
+from collections.abc import Iterator
+
 from otelvoice._support.numbers import counted, milliseconds, signed
-from otelvoice.analysis._results.compare import Change, Comparison
+from otelvoice.analysis._results.change_verdict import Change
+from otelvoice.analysis._results.compare import Comparison
 from otelvoice.analysis._views.layout import Cell, Table, Tone, View
-from otelvoice.analysis._views.wording import left_out, name_and_key, name_of, range_text, series
+from otelvoice.analysis._views.parts import parts_by_stage
+from otelvoice.analysis._views.wording import (
+    left_out,
+    name_and_key,
+    name_of,
+    range_text,
+    series,
+)
 
 _TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "unclear": "warn"}
 
@@ -34,20 +44,34 @@ def opening(result: Comparison) -> list[Cell]:
     if result.changed:
         lines.append(f"The change is in {series(map(name_and_key, result.changed))}.")
     if result.more_turns:
-        lines.append(
-            f"About {result.more_turns:,} more turns on each side would either confirm a "
-            "difference or show that it is small."
+        unit, count = (
+            ("call", result.more_calls) if result.more_calls else ("turn", result.more_turns)
         )
+        lines.append(f"To settle it, measure about {counted(count, f'more {unit}')} on each side.")
     return lines
 
 
 def changes_table(result: Comparison) -> Table:
     rows = [
-        [name_of(name) if at == "p50" else "", at, *_cells(change)]
-        for name, changes in result.metrics.items()
+        [name if at == "p50" else "", at, *_cells(change)]
+        for name, changes in _named_rows(result)
         for at, change in changes.items()
     ]
     return Table(["Time (ms)", "", "A", "B", "change", "95% confidence interval"], rows, "<<>>>>")
+
+
+def _named_rows(result: Comparison) -> Iterator[tuple[str, dict[str, Change]]]:
+    spent = {k: c for k, c in result.path.items() if any(each.a or each.b for each in c.values())}
+    stages = {name: _figures(changes) for name, changes in result.metrics.items()}
+    parts = parts_by_stage({kind: _figures(changes) for kind, changes in spent.items()}, stages)
+    for name, changes in result.metrics.items():
+        yield name_of(name), changes
+        yield from ((f"  {name_of(kind)}", spent[kind]) for kind in parts.get(name, ()))
+    yield from ((name_of(kind), spent[kind]) for kind in parts.get(None, ()))
+
+
+def _figures(changes: dict[str, Change]) -> list[str]:
+    return [milliseconds(ms) for change in changes.values() for ms in (change.a, change.b)]
 
 
 def _cells(change: Change) -> list[Cell]:
@@ -69,6 +93,14 @@ def caveats(result: Comparison) -> list[Cell]:
         lines.append(
             f"They form {counted(result.pairs, 'pair')}; a turn with no match is not used."
         )
+    if any(result.cut_off.values()):
+        in_a, in_b = (
+            f"{each.count:,} of {counted(each.out_of, 'turn')}"
+            if each
+            else "an unknown number of turns"
+            for each in result.cut_off.values()
+        )
+        lines.append(f"The caller was cut off in {in_a} of A, and in {in_b} of B.")
     lines += left_out(a, " of A") + left_out(b, " of B")
     if result.changed and not any(c.excludes_zero for c in result.metrics[result.total].values()):
         lines.append(

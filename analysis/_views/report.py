@@ -6,9 +6,17 @@ from otelvoice.analysis._results.insights import Tail
 from otelvoice.analysis._results.report import Group, Metric, Report
 from otelvoice.analysis._turns.extents import extents_in
 from otelvoice.analysis._turns.statistics import nearest_rank
+from otelvoice.analysis._views.advice import changes_to_make, settings_table
 from otelvoice.analysis._views.budget import budget_headline, budget_table
 from otelvoice.analysis._views.layout import Cell, Table, View
-from otelvoice.analysis._views.summary import basis, how_long_callers_wait, where_the_time_goes
+from otelvoice.analysis._views.parts import RAN_AHEAD, parts_by_stage
+from otelvoice.analysis._views.summary import (
+    basis,
+    how_long_callers_wait,
+    how_often_it_cuts_in,
+    what_to_try,
+    where_the_time_goes,
+)
 from otelvoice.analysis._views.wording import (
     ESTIMATE_MARK,
     figure,
@@ -22,7 +30,7 @@ _GROUPS_SHOWN, _NOTES_SHOWN, _TURNS_NAMED, _LONGEST_LABEL = 12, 3, 3, 28
 _PERCENTILES, _KEY_TITLE = ("p50", "p95", "p99"), "name in budgets"
 _ASIDES = (
     *("perceived_ms", "transcript_ms", "llm_ttft_ms", "tool_ms", "tts_ttfa_ms"),
-    *("discarded_ms", "barge_in_ms", "waited_ms", "loop_lag_ms"),
+    *("retry_ms", "chunk_fill_ms", "discarded_ms", "barge_in_ms", "waited_ms", "loop_lag_ms"),
     *("transport_ms", "greeting_ms", "gap_ms"),
 )
 # Each of these gets a row only where it differs from the other.
@@ -31,11 +39,16 @@ _OFTEN_EQUAL = {
     "llm_ttft_ms": "llm_first_token",
     "tts_ttfa_ms": "first_audio_after_token",
 }
+_KIND_OF_FIELD = {"llm_ttft_ms": "llm", "tts_ttfa_ms": "tts", "transport_ms": "transport"}
 
 
-def report_view(report: Report, first_sentence: Cell | None = None) -> View:
+def report_view(report: Report) -> View:
+    return [*figures_view(report, how_long_callers_wait(report)), changes_to_make(report)]
+
+
+def figures_view(report: Report, first_sentence: Cell) -> View:
     return [
-        [first_sentence or how_long_callers_wait(report), *opening(report)],
+        [first_sentence, *opening(report), *what_to_try(report)],
         *([budget_table(report)] if report.budget else []),
         *details(report),
         caveats(report),
@@ -53,9 +66,10 @@ def details(report: Report, most_groups: int = _GROUPS_SHOWN) -> View:
     return [
         _stages(report),
         _others(report),
+        settings_table(report),
         _groups(groups) if groups else [],
         [f"Not shown: {counted(hidden, 'smaller group')}. --json has them all."] * (hidden > 0),
-        _slow_turns(report.tail) + _patterns(report),
+        how_often_it_cuts_in(report) + _slow_turns(report.tail) + _patterns(report),
     ]
 
 
@@ -68,11 +82,25 @@ def _others_shown(report: Report) -> list[str]:
     metrics, keys = report.metrics, _ASIDES if _stages_shown(report) else DURATION_FIELDS
 
     def is_repeat(key: str) -> bool:
-        twin = _OFTEN_EQUAL.get(key)
-        return twin is not None and _percentiles(metrics[key]) == _percentiles(metrics[twin])
+        twins = metrics.get(_OFTEN_EQUAL.get(key, "")), report.path.get(_KIND_OF_FIELD.get(key, ""))
+        if key == "tool_ms" and "tool" in report.path:  # that counts the turns with no tool too
+            return milliseconds(metrics[key].max) == milliseconds(report.path["tool"].max)
+        return any(twin and _is_same(metrics[key], twin) for twin in twins)
 
     shown = [key for key in keys if metrics[key].max and not is_repeat(key)]
     return shown + ["framework_wait_ms"] * bool(report.disagreements)
+
+
+def _is_same(one: Metric, other: Metric) -> bool:
+    return all(
+        milliseconds(getattr(one, at)) == milliseconds(getattr(other, at)) for at in _PERCENTILES
+    )
+
+
+def _parts(report: Report) -> dict[str | None, list[str]]:
+    kinds = {kind: _percentiles(metric) for kind, metric in report.path.items() if metric.max}
+    stages = {stage: _percentiles(report.metrics[stage]) for stage in _stages_shown(report)}
+    return parts_by_stage(kinds, stages) if report.has_stages else {}
 
 
 def _stages(report: Report) -> Table:
@@ -83,14 +111,19 @@ def _stages(report: Report) -> Table:
             name += f" ({counted(metric.n, 'turn')})"
         cells = ["  " * (key in STAGES) + name, *_percentiles(metric)]
         rows.append([*cells, "" if share is None else f"{share:.0%}", (key, "dim")])
+        for kind in _parts(report).get(key, ()):
+            name = name_of(kind)
+            rows.append(["    " + name, *_percentiles(report.path[kind]), "", (kind, "dim")])
     header = ["Time (ms)", *_PERCENTILES, "share" * report.has_stages, _KEY_TITLE]
     return Table(header, rows, "<>>>><")
 
 
 def _others(report: Report) -> Table:
     rows: list[list[Cell]] = []
-    for key in _others_shown(report):
-        metric = report.metrics[key]
+    others = {kind: report.path[kind] for kind in _parts(report).get(None, ())}
+    for key, metric in (
+        others | {key: report.metrics[key] for key in _others_shown(report)}
+    ).items():
         rows.append([name_of(key), *_percentiles(metric), f"{metric.n:,}", (key, "dim")])
     return Table(["Also measured (ms)", *_PERCENTILES, "turns", _KEY_TITLE], rows, "<>>>><")
 
@@ -163,6 +196,12 @@ def caveats(report: Report) -> list[Cell]:
         lines.append((warning, "warn"))
     notes = _precision(wait)
     shown = _stages_shown(report) + _others_shown(report)
+    notes += [RAN_AHEAD] * any(
+        (report.path[kind].p50 or 0) > (report.metrics[stage].p50 or 0) + 1
+        for stage, kinds in _parts(report).items()
+        for kind in kinds
+        if stage
+    )
     notes += [ESTIMATE_MARK] * any(report.metrics[key].estimated for key in shown)
     notes += [note for note in report.notes if note not in extents][:_NOTES_SHOWN]
     return lines + [(note, "dim") for note in notes]

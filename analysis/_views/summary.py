@@ -32,20 +32,35 @@ def how_long_callers_wait(report: Report) -> Cell:
 
 
 def where_the_time_goes(report: Report) -> str:
-    """With what to try, unless the budget is met. Some turn must have a wait."""
+    """Some turn must have a wait."""
     stage = report.largest_stage or "unattributed"
     if not report.has_stages:
         return "These turns have no stages, so they do not show where the time goes."
-    if advice := report.advice:
+    if report.overrun:
         spent = (
             f"{milliseconds(ms)} ms on {name_in_sentence(kind)}"
-            for kind, ms in advice.evidence_ms.items()
+            for kind, ms in report.overrun.evidence_ms.items()
         )
-        text, levers = f"The slower half of turns spend on average {series(spent)}", advice.levers
-    else:
-        text = f"The largest part of the wait is {name_of(stage)} ({report.shares[stage]:.0%})"
-        levers = [] if report.budget and report.budget.within else report.levers_for(stage)
-    return f"{text}: try {series(levers, 'or')}." if levers else f"{text}."
+        return f"The slower half of turns spend on average {series(spent)}."
+    return f"The largest part of the wait is {name_of(stage)} ({report.shares[stage]:.0%})."
+
+
+def what_to_try(report: Report) -> list[Cell]:
+    return [
+        f"Try the change to `{best.setting}` at the end of this report: it would save about "
+        f"{milliseconds(round(best.gain_ms, -1))} ms a turn."
+        for best in report.advice[:1]
+    ]
+
+
+def how_often_it_cuts_in(report: Report) -> list[Cell]:
+    if (found := report.cut_off) is None:
+        return []
+    if not found.count:
+        return ["The agent cut no caller off."]
+    count = f"{'about ' * bool(found.estimated)}{found.count:,} of {counted(found.out_of, 'turn')}"
+    text = f"The agent cut the caller off in {count} ({found.rate:.0%}): they had not finished."
+    return [(text, "warn")]
 
 
 def basis(report: Report) -> list[Cell]:

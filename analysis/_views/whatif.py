@@ -3,14 +3,14 @@
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._results.whatif import CacheOutcome, Prediction, WhatIf
 from otelvoice.analysis._views.layout import Cell, Table, View
-from otelvoice.analysis._views.report import report_view
+from otelvoice.analysis._views.report import figures_view
 from otelvoice.analysis._views.wording import figure, name_in_sentence, name_of, series
 
 
 def prediction_view(result: Prediction) -> View:
     whatif, view = result.whatif, View()
     if whatif.cut_ms or whatif.scale:
-        view += report_view(result, (_prediction(result), "bold"))
+        view += figures_view(result, (_prediction(result), "bold"))
     if whatif.ranking:
         view += _ranking(whatif)
     if whatif.caches:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from otelvoice._model.record import PATH
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._turns.statistics import Interval
 
@@ -21,7 +22,7 @@ NAMES = {
     "tts": "TTS",
     "speech_to_speech": "speech-to-speech model",
     "leading_silence": "silence at the reply's start",
-    "untraced": "unexplained time",
+    "untraced": "time with no span",
     "transport": "network and audio buffers",
     # A record's fields
     "wait_ms": "whole wait",
@@ -47,10 +48,13 @@ NAMES = {
     "llm_ttft_ms": "LLM alone",
     "tts_ttfa_ms": "TTS alone",
     "tool_ms": "tool calls",
+    "retry_ms": "failed requests",
+    "chunk_fill_ms": "filling a first audio chunk",
     "discarded_ms": "discarded work",
     # The statuses that a budget limits
     "no_reply": "turns with no answer",
     "incomplete": "incomplete turns",
+    "cut_off": "callers cut off",
 }
 
 ESTIMATE_MARK = "~ marks an estimate. See `inferred` in `otelvoice records`."
@@ -65,6 +69,7 @@ _WHY_LEFT_OUT = {
 
 def name_of(key: str) -> str:
     """A kind of work that the app named itself keeps that name."""
+    key = key.removeprefix(PATH)
     return NAMES.get(key, key)
 
 
@@ -74,7 +79,8 @@ def name_in_sentence(key: str) -> str:
 
 def name_and_key(key: str) -> str:
     """For a sentence after which the reader may look the thing up, or edit a budget."""
-    return f"{NAMES[key]} ({key})" if key in NAMES else key
+    key = key.removeprefix(PATH)
+    return f"{name_of(key)} ({key})" if name_of(key) != key else key
 
 
 def figure(ms: float | None, estimated: object = False) -> str:

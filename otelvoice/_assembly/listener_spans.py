@@ -1,18 +1,22 @@
 """The spans in which otelvoice adds what it heard to a framework's own trace, read back."""
 
+from bisect import bisect_left
 from typing import Any
 
 from otelvoice._assembly.calls import Call
 from otelvoice._assembly.conversation.events import Conversation, Sound, Stretch
 from otelvoice._assembly.values import as_flag, as_number
 from otelvoice._model import names
+from otelvoice._model.settings import SETTING_PREFIX
 from otelvoice._model.span import Span
+from otelvoice._model.turn import TurnFacts
 
 SPAN_NAMES = (
     names.CALLER_SOUND_SPAN,
     names.AGENT_SOUND_SPAN,
     names.VAD_STOP_SPAN,
     names.STALL_SPAN,
+    names.SETTINGS_SPAN,
 )
 
 
@@ -22,7 +26,8 @@ def extract(span: Span) -> dict[str, Any]:
         for key, value in span.attributes.items()
         if key.startswith(names.SOUND_PREFIX)
     }
-    return values | {"live": True}
+    settings = {key: v for key, v in span.attributes.items() if key.startswith(SETTING_PREFIX)}
+    return values | {"live": True, "settings": settings}
 
 
 def add_to(conversation: Conversation, call: Call) -> None:
@@ -32,3 +37,11 @@ def add_to(conversation: Conversation, call: Call) -> None:
         flags = (flag in fact.values for flag in ("voiced", "clear_start", "clear_end"))
         level_db = fact.values.get("level_db", 0)
         conversation.sounds.append(Sound(fact.start, fact.end, fact.id, level_db, *flags))
+
+
+def add_settings(turns: list[TurnFacts], call: Call) -> None:
+    """A turn has the settings that were in force when the agent next set out to speak."""
+    spans = call.named(names.SETTINGS_SPAN)
+    for turn in turns if spans else ():
+        index = min(bisect_left(spans, turn.start, key=lambda span: span.start), len(spans) - 1)
+        turn.labels |= spans[index].values.get("settings", {})

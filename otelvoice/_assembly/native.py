@@ -112,6 +112,8 @@ class NativeTurn(Struct, array_like=True, gc=False):
         self._facts.start, self._facts.end = span.start, span.end
         self._facts.outcome = _outcome(span)
         self._facts.loop_lag_ms = as_number(span.attributes.get(TOTALS["loop_lag_ms"]))
+        if names.CUT_OFF in span.attributes:  # the marks decide whether it is true
+            self._facts.cut_off = False
         if notes := span.attributes.get(names.TURN_NOTES):
             self._facts.notes = str(notes).splitlines()
         last_event = span.events[-1].attributes if span.events else {}

@@ -18,7 +18,7 @@ from otelvoice._demo.trials import Trial, barge_in_trials, canned_reply_trials, 
 from otelvoice._model.record import Record
 from otelvoice._model.turn import tidy_ms
 from otelvoice._support.numbers import milliseconds
-from otelvoice.analysis._results.compare import Change
+from otelvoice.analysis._results.change_verdict import Change
 from otelvoice.analysis._turns.statistics import Sample
 from otelvoice.analysis._turns.table import TurnTable
 

@@ -53,6 +53,8 @@ def write_turn(
                 span.set_attribute(names.TURN_NOTES, "\n".join(facts.notes))
             if facts.loop_lag_ms is not None:
                 span.set_attribute(TOTALS["loop_lag_ms"], facts.loop_lag_ms)
+            if facts.cut_off is not None:
+                span.set_attribute(names.CUT_OFF, facts.cut_off)
             clock.time = facts.end or facts.start
     finally:
         context.detach(token)

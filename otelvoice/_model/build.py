@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from operator import itemgetter
 
+from otelvoice._model import names
 from otelvoice._model.answer import Answer, find_answer
+from otelvoice._model.cut_off import was_cut_off
 from otelvoice._model.path import critical_path
 from otelvoice._model.record import (
     LONGEST_SILENCE_MS,
@@ -82,6 +84,13 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
     _fill_durations(record, answer)
     if discarded := [work for work in turn.work if work.discarded and not work.is_part]:
         record.discarded_ms = _time_covered(sorted(discarded, key=lambda work: work.start))
+    if len(turn.work) > len(answer.work) or any(work.outcome == "error" for work in answer.work):
+        _fill_delays(record, turn, answer)
+    stated = turn.labels.get("cut_off")  # an app that knows may say so itself
+    record.cut_off, is_guess = (
+        (stated, False) if isinstance(stated, bool) else was_cut_off(answer, turn.cut_off)
+    )
+    record.inferred += ["cut_off"] * is_guess
     if speech_end is not None and wait_end is not None and (wait_ms := record.wait_ms) is not None:
         _fill_stages(record, answer, wait_ms)
         record.path = critical_path(answer, speech_end, wait_end) if with_path else None
@@ -182,6 +191,26 @@ def _fill_durations(record: Record, answer: Answer) -> None:
                 record.inferred.append(field)
     if tools := answer.of_kind("tool"):
         record.tool_ms = _time_covered(tools)
+
+
+def _fill_delays(record: Record, turn: TurnFacts, answer: Answer) -> None:
+    """What held up the answer's LLM or TTS, though it was not their own speed."""
+    sound = _wait_end(answer) or 0
+    parts = [
+        w for w in turn.work if w.is_part and w.start < sound and not (w.discarded or w.filler)
+    ]
+    failed = [work for work in parts if work.kind in names.FAILED_ATTEMPTS]
+    for served in filter(None, (answer.llm, answer.tts)):
+        failed += [
+            Work(0, work.kind, work.start, served.start)
+            for work in answer.of_kind(served.kind)
+            if work.outcome == "error" and work.start < served.start
+        ]
+    if failed:
+        record.retry_ms = _time_covered(sorted(failed, key=lambda work: work.start))
+    if fill := next((work for work in parts if work.kind == names.CHUNK_FILL), None):
+        record.chunk_fill_ms = _time_covered([fill])
+        record.inferred.append("chunk_fill_ms")
 
 
 def _ends_of_intervals(answer: Answer, status: Status) -> tuple[dict[str, int | None], set[str]]:

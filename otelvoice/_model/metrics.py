@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntFlag
 
 from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
@@ -36,22 +36,25 @@ TTS_FIRST = Instrument("voice.tts.first_audio", "From text to its first audio", 
 TTS_PACE = Instrument("voice.tts.real_time_factor", "Synthesis over audio time", _FACTORS, unit="")
 BARGE_IN = Instrument("voice.barge_in.duration", "From an interruption to silence", _STEPS)
 TURNS = Instrument("voice.turns", "Turns, by how they ended", label="status", unit="")
+CUT_OFFS = Instrument("voice.cut_offs", "Replies that cut the caller off", unit="")
 CACHE = Instrument("voice.cache.replies", "Replies, by cache path", label="path", unit="")
 FALLBACKS = Instrument("voice.tts.fallbacks", "Replies that fell back", label="to", unit="")
 
 Observation = tuple[Instrument, str | None, float]  # with the value of its label
 
 
-class Counted(IntEnum):
-    """A turn counts once. A later revision can add only its barge-in."""
+class Counted(IntFlag):
+    """A turn counts once. A later revision can add only its barge-in, and that it cut in."""
 
     NOT_YET = 0
     TURN = 1
     BARGE_IN = 2
+    CUT_OFF = 4
 
     @staticmethod
     def after(record: Record) -> "Counted":
-        return Counted.TURN if record.barge_in_ms is None else Counted.BARGE_IN
+        barge_in = Counted.BARGE_IN * (record.barge_in_ms is not None)
+        return Counted(Counted.TURN | barge_in | Counted.CUT_OFF * bool(record.cut_off))
 
 
 class MetricLabels:
@@ -70,8 +73,10 @@ class MetricLabels:
 
 
 def observations(record: Record, turn: TurnFacts, counted: Counted) -> Iterator[Observation]:
-    if counted < Counted.BARGE_IN and record.barge_in_ms is not None:
+    if not counted & Counted.BARGE_IN and record.barge_in_ms is not None:
         yield BARGE_IN, None, record.barge_in_ms / 1000
+    if not counted & Counted.CUT_OFF and record.cut_off is not None:
+        yield CUT_OFFS, None, int(record.cut_off)  # a 0 tells "none" from "not measured"
     if counted:
         return
     yield TURNS, record.status, 1

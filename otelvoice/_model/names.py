@@ -7,6 +7,7 @@ CALL_SPAN = "voice.call"  # says from the start of a call that it is traced live
 CALLER_SOUND_SPAN = "voice.caller_sound"
 AGENT_SOUND_SPAN = "voice.agent_sound"
 VAD_STOP_SPAN = "voice.vad_stop"
+SETTINGS_SPAN = "voice.settings"
 STALL_SPAN = "voice.loop_lag"
 SOUND_PREFIX = "voice.sound."
 
@@ -26,6 +27,7 @@ TURN_NOTES = "voice.turn.notes"
 TURN_PROBLEM = "voice.turn.problem"
 STATUS = "voice.status"
 INFERRED = "voice.inferred"
+CUT_OFF = "voice.cut_off"
 STAGE_TIME = "voice.stages.{}_ms"
 
 MARK_PREFIX = "voice.mark."
@@ -44,6 +46,10 @@ MARKS = (
     "gave_up",
     "text_shown",
 )
+
+# The parts of a stage that a record has a field for.
+FAILED_ATTEMPTS = ("llm.failed", "tts.failed")  # each lasts until the next attempt begins
+CHUNK_FILL = "tts.chunk_fill"
 
 STAGE = "voice.stage"
 STAGE_AFTER = "voice.stage.after"

@@ -30,6 +30,23 @@ STAGE_OF_INSTANT = {
 }
 STAGES = (*STAGE_OF_INSTANT.values(), "unattributed")
 
+# The usual keys of `path`, in pipeline order, and the stage in which each mostly falls.
+STAGE_OF_KIND = {
+    "endpoint": "endpoint",
+    "asr_final": "asr_final",
+    "retrieve": "retrieve",
+    "tool": "llm_first_token",
+    "llm": "llm_first_token",
+    "text_buffer": "first_audio_after_token",
+    "tts": "first_audio_after_token",
+    "speech_to_speech": "unattributed",
+    "playback": "playback",
+    "leading_silence": "playback",
+    "untraced": "unattributed",
+    "transport": "unattributed",
+}
+PATH = "path."  # a key of `path` with this before it is a metric
+
 # The fields that count from speech end or from the endpoint, and the instant at which each stops.
 SINCE_SPEECH_END = {
     "endpoint_ms": "endpoint",
@@ -75,12 +92,15 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     llm_ttft_ms: float | None = None
     tts_ttfa_ms: float | None = None
     tool_ms: float | None = None
+    retry_ms: float | None = None
+    chunk_fill_ms: float | None = None
     discarded_ms: float | None = None
     loop_lag_ms: float | None = None
     greeting_ms: float | None = None
     gap_ms: float | None = None
     transport_ms: float | None = None
     framework_wait_ms: float | None = None
+    cut_off: bool | None = None
     stages: dict[str, float | None] = msgspec.field(default_factory=dict.fromkeys(STAGES).copy)
     path: dict[str, float] | None = None
     inferred: list[str] = []
@@ -103,7 +123,9 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
         return self.start_unix_ms if self.speech_end_unix_ms is None else self.speech_end_unix_ms
 
     def metric(self, name: str) -> float | None:
-        """The value of one of `METRICS`."""
+        """The value of one of `METRICS`, or of a key of `path`."""
+        if name.startswith(PATH):
+            return self.path.get(name.removeprefix(PATH), 0.0) if self.path else None
         value: float | None = self.stages.get(name) if name in STAGES else getattr(self, name)
         return value
 

@@ -85,6 +85,7 @@ class TurnFacts(Struct, array_like=True, gc=False):
     untimed: Untimed | None = None
     in_progress: bool = False  # more of its spans are likely to come
     loop_lag_ms: float | None = None
+    cut_off: bool | None = None  # False where the marks would show it, had the caller gone on
 
     @property
     def endpoint(self) -> Endpoint | None:

@@ -220,6 +220,8 @@ def _totals(facts: TurnFacts) -> dict[str, Any]:
     # A stage that is still running may yet answer.
     if record.status != "no_reply" or all(work.end is not None for work in facts.work):
         totals[names.STATUS] = record.status
+    if record.cut_off is not None:
+        totals[names.CUT_OFF] = record.cut_off
     if record.inferred:
         totals[names.INFERRED] = tuple(record.inferred)
     return totals

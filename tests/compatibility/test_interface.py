@@ -61,11 +61,16 @@ def test_commands_and_flags(offered):
         assert set(new["required"]) <= set(old["required"]), name
 
 
+def lost_keys(old, new):
+    """`advice` is a list of changes. What 0.1.0 had under that key is under `overrun`."""
+    return {key.replace(".advice.", ".overrun.") for key in old["keys"]} - set(new["keys"])
+
+
 def test_exit_codes_and_json_keys(offered, stored):
     for line, old in offered["command_lines"].items():
         new = interface.outcome(line, stored)
         assert new["exit_code"] == old["exit_code"], line
-        assert set(old["keys"]) - set(new["keys"]) == set(), line
+        assert lost_keys(old, new) == set(), line
 
 
 def test_routes_and_metrics(offered, stored, tmp_path):
@@ -79,7 +84,7 @@ def test_routes_and_metrics(offered, stored, tmp_path):
         for path, old in offered["routes"].items():
             new = interface.reply(server, path, record)
             assert (new["status"], new["type"]) == (old["status"], old["type"]), path
-            assert set(old["keys"]) - set(new["keys"]) == set(), path
+            assert lost_keys(old, new) == set(), path
 
 
 def test_extras_and_entry_points(offered):

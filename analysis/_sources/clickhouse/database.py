@@ -1,6 +1,7 @@
 """A ClickHouse URL as a `source.Database`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from otelvoice._model import names
 from otelvoice._model.span import Span
@@ -9,6 +10,7 @@ from otelvoice.analysis._sources.clickhouse.connection import Connection
 from otelvoice.analysis._sources.clickhouse.measures import DatabaseMeasures
 from otelvoice.analysis._sources.clickhouse.staging import (
     STAGED,
+    fetch_some,
     stage_from_spans,
     stage_from_totals,
 )
@@ -38,7 +40,8 @@ class ClickHouse:
             f"with over {connection.fetch_turns:,} turns, ClickHouse works out the figures, so "
             "the slowest turns are not named: narrow the time with --since to see them"
         )
-        return DatabaseMeasures(connection, "has_totals", fetched)
+        some = partial(fetch_some, connection, selection, warn)
+        return DatabaseMeasures(connection, "has_totals", fetched, some)
 
     def _are_few(self, rows: str) -> bool:
         ((count,),) = self._connection.rows(f"SELECT count() FROM {rows}")

@@ -1,7 +1,7 @@
 """A report's figures, worked out in the database: only counts and percentiles come back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,9 @@ from otelvoice.analysis._sources.clickhouse.staging import (
     STAGED,
 )
 from otelvoice.analysis._turns.labels import label
-from otelvoice.analysis._turns.measures import Disagreements, Groups
 from otelvoice.analysis._turns.statistics import Distribution
 from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._turns.tallies import CutOffs, Disagreements, Groups
 
 MOST_GROUPS = 50
 
@@ -29,7 +29,14 @@ _WAIT_FIELD = "if({0} IS NULL, '{1}', '{0}')".format(*WAIT_FIELDS)
 class DatabaseMeasures:
     """`fetched` holds the turns whose spans were read. Only they can have problems or notes."""
 
-    def __init__(self, connection: Connection, condition: str, fetched: TurnTable) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        condition: str,
+        fetched: TurnTable,
+        fetch_some: Callable[[str], TurnTable],
+    ) -> None:
+        self._fetch_some = fetch_some
         self._connection, self._condition, self._fetched = connection, condition, fetched
         self._rows = f"FROM {STAGED} WHERE {condition}"
 
@@ -47,6 +54,17 @@ class DatabaseMeasures:
 
     def disagreements(self) -> Disagreements | None:
         return self._fetched.disagreements()
+
+    def cut_offs(self) -> CutOffs | None:
+        counts = "countIf(cut_off = 1), count(), countIf(has(inferred, 'cut_off')), count(cut_off)"
+        replied = "(status = 'answered' OR cut_off = 1)"
+        ((*found, known),) = self._connection.rows(f"SELECT {counts} {self._rows} AND {replied}")
+        return CutOffs.of(*found) if known else None
+
+    def some_calls(self) -> TurnTable:
+        if 2 * len(self._fetched) > self.counts()["total"]:
+            return self._fetched.some_calls()
+        return self._fetch_some(self._condition).timed
 
     def sample(self, metric: str) -> Distribution:
         status = STATUS_COVERED[metric]
@@ -73,6 +91,7 @@ class DatabaseMeasures:
                 self._connection,
                 f"{self._condition} AND {_AS_TEXT} = {self._connection.bind(text, 'String')}",
                 self._fetched.take(np.array([labels == list(values) for labels in own], bool)),
+                self._fetch_some,
             )
             for values, text in found
         }

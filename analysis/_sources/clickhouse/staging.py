@@ -17,6 +17,7 @@ from otelvoice.analysis._sources.loader import TurnLoader
 from otelvoice.analysis._turns.labels import label, parse_conditions
 from otelvoice.analysis._turns.selection import Selection
 from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._turns.tallies import SOME_TURNS
 
 STAGED = "otelvoice_turns"
 
@@ -28,6 +29,7 @@ _COLUMNS = {
     "call": "String",
     "labels": "Array(Nullable(String))",
     "inferred": "Array(String)",
+    "cut_off": "Nullable(UInt8)",
     **dict.fromkeys(METRICS, "Nullable(Float64)"),
 }
 _MOST_CHILDREN = 63  # one bit each
@@ -52,7 +54,8 @@ def stage_from_totals(connection: Connection, selection: Selection, by: Sequence
     near = sql.overlaps(connection, selection, "first", "last", LONGEST_SILENCE_MS)
     connection.run(
         f"INSERT INTO {STAGED} SELECT TraceId, TurnId, {_HAS_TOTALS} AS has_totals, stated, "
-        f"conversation, grouped, estimates, {known} FROM ({_turns(connection, selection, by)}) "
+        f"conversation, grouped, estimates, cut_in, {known} "
+        f"FROM ({_turns(connection, selection, by)}) "
         f"WHERE if(has_totals, matches AND {in_time}, may_match AND {near})"
     )
 
@@ -77,6 +80,7 @@ def _turns(connection: Connection, selection: Selection, by: Sequence[str]) -> s
         "matches": " AND ".join(matches) or "1",
         "grouped": f"CAST([{labels}], 'Array(Nullable(String))')",
         "estimates": f"JSONExtract({attribute(names.INFERRED)}, 'Array(String)')",
+        "cut_in": f"nullIf(indexOf(['false', 'true'], lower({attribute(names.CUT_OFF)})), 0) - 1",
         "figures": f"[{', '.join(figures)}]",
     }
     bit = f"bitShiftLeft(toUInt64(1), least({_INDEX}, {_MOST_CHILDREN}))"
@@ -113,6 +117,7 @@ def stage_from_spans(
             *("", "", 1, record.status, record.conversation_id or ""),
             [label(record, key) for key in by],
             record.inferred,
+            record.cut_off,
             *record.metrics(),
         ]
         for record in turns.records()
@@ -120,3 +125,15 @@ def stage_from_spans(
     if rows:
         connection.insert(STAGED, _COLUMNS, rows)
     return turns
+
+
+def fetch_some(connection: Connection, selection: Selection, warn: Warn, among: str) -> TurnTable:
+    """Some whole calls of the staged turns, for what needs each turn's own spans."""
+    most = min(SOME_TURNS, connection.fetch_turns)
+    some = (
+        f"SELECT trace, turn FROM {STAGED} WHERE {among} AND turn != '' AND status = 'answered' "
+        f"ORDER BY cityHash64(if(call = '', turn, call)) LIMIT {most}"
+    )
+    loader, table = TurnLoader(warn), SpanTable(connection, selection)
+    loader.add_items(table.fetch(f"(TraceId, {sql.TURN}) IN ({some}) AND {sql.IS_NATIVE}"))
+    return loader.store().table()

@@ -12,6 +12,7 @@ from otelvoice.analysis._results.compare import Comparison
 from otelvoice.analysis._results.report import Report
 from otelvoice.analysis._turns.table import TurnTable
 from otelvoice.analysis._views import compare, report
+from otelvoice.analysis._views.advice import changes_to_make
 from otelvoice.analysis._views.budget import budget_table
 from otelvoice.analysis._views.html.data import MOST_LISTED, Json, embeddable, page_data
 from otelvoice.analysis._views.layout import Cell, View
@@ -52,7 +53,7 @@ def report_page(result: Report, turns: TurnTable, listed: int = MOST_LISTED) -> 
         headline,
         [sentences, budget_table(result) if result.budget else []],
         [report.caveats(result)],
-        report.details(result, _GROUPS_SHOWN),
+        [*report.details(result, _GROUPS_SHOWN), changes_to_make(result)],
         page_data({"": turns}, "wait_ms", limits, listed),
         [(STAGES.index(stage), name_of(stage), share) for stage, share in shares.items() if share],
     )

@@ -117,6 +117,8 @@ def _add_answer(exchange: Exchange, answer: Speech, spoken: list[Speech]) -> Non
     turn.reply = " ".join(filter(None, (speech.text for speech in spoken))) or None
     if wait := next(filter(None, (each.framework_wait for each in exchange.heard)), None):
         turn.framework_wait_ms = to_ms(wait)
+    if exchange.utterance:
+        turn.cut_off = False
     if exchange.following:
         _add_interruption(turn, exchange.following, answer, last)
     if exchange.utterance and "speech_end" not in turn.marks and not turn.untimed:

@@ -24,7 +24,8 @@ def run(options: Namespace) -> int:
     from otelvoice.analysis._views.markdown import markdown
 
     budget, query = budget_of(options), query_of(options, options.traces)
-    report = build_report(query.measures(), (), budget, options.confidence)
+    turns = query.table() if budget and budget.limits_the_path else query.measures()
+    report = build_report(turns, (), budget, options.confidence)
     assert report.budget
     if options.junit:
         write_file(options.junit, junit(report.budget), options.traces)

@@ -19,7 +19,8 @@ def run(options: Namespace) -> int:
     from otelvoice.analysis._views.report import report_view
 
     budget, by, query = budget_of(options), keys_in(options.by), query_of(options, options.traces)
-    table = query.table() if options.html else None  # the page lists single turns
+    # The page lists single turns, and a database has no totals for the path.
+    table = query.table() if options.html or (budget and budget.limits_the_path) else None
     report = build_report(table or query.measures(by), by, budget)
     if table:
         from otelvoice.analysis._views.html.page import report_page

@@ -191,7 +191,12 @@ class _Reader:
         """Those that held up an output which did come, each counted at its innermost span."""
         failed = [r for r in requests if r.failed and first_output and r.end <= first_output]
         outer = {request.parent for request in failed}
-        return [request.as_work(f"{kind}.failed") for request in failed if request.id not in outer]
+        attempts = [each.as_work(f"{kind}.failed") for each in failed if each.id not in outer]
+        for attempt in attempts:  # the pause before the next one is part of what a failure costs
+            ended = attempt.end or 0
+            later = (r.start for r in requests if ended <= r.start <= (first_output or 0))
+            attempt.end = min(later, default=ended)
+        return attempts
 
     def _add_speech_model(self, speech: Speech, span: Fact) -> None:
         work = span.as_work(SPEECH_TO_SPEECH)

@@ -8,13 +8,13 @@ from typing import Any
 from weakref import WeakSet
 
 import wrapt
-from livekit.agents import stt
 from livekit.agents.telemetry import tracer
 from opentelemetry import context, trace
 
 from otelvoice._assembly.conversation.events import Sound, Stretch
 from otelvoice._frameworks.livekit.attributes import PHONE_CALL_IDS, call_ids
 from otelvoice._frameworks.livekit.playout import Playout, Segment
+from otelvoice._frameworks.livekit.settings import settings_of, streams
 from otelvoice._live.audio import Audio
 from otelvoice._live.listener import Listener
 from otelvoice._live.patching import Patches
@@ -41,7 +41,7 @@ class SessionListener:
         self._root: trace.Span = trace.INVALID_SPAN
         self._fallback_id = str(uuid.uuid4())
         self._handlers = {
-            "speech_created": self._follow_audio,
+            "speech_created": self._speech_created,
             "agent_state_changed": self._follow_audio,
             "user_state_changed": self._user_state_changed,
             "close": self.close,
@@ -96,12 +96,14 @@ class SessionListener:
     @never_raises
     def _user_state_changed(self, event: Any) -> None:
         if event.old_state == "speaking":
-            model = self._session.current_agent.stt or self._session.stt
-            is_segmented = bool(model) and (
-                isinstance(model, stt.StreamAdapter) or not model.capabilities.streaming
-            )
-            now = time.time_ns()
+            now, is_segmented = time.time_ns(), streams(self._session, "stt") is False
             self._add_span(names.VAD_STOP_SPAN, now, now, segmented_stt=is_segmented)
+
+    @never_raises
+    def _speech_created(self, _: object) -> None:
+        self._follow_audio(None)
+        now = time.time_ns()
+        self._write_span(names.SETTINGS_SPAN, now, now, settings_of(self._session))
 
     def _report(self, sounds: list[Sound], stall: Stretch | None) -> None:
         self._follow_audio(None)
@@ -125,8 +127,11 @@ class SessionListener:
         )
 
     def _add_span(self, name: str, start: int, end: int, **values: float | bool) -> None:
+        attributes = {names.SOUND_PREFIX + key: value for key, value in values.items()}
+        self._write_span(name, start, end, attributes)
+
+    def _write_span(self, name: str, start: int, end: int, attributes: dict[str, Any]) -> None:
         if self._root.get_span_context().is_valid:
-            attributes = {names.SOUND_PREFIX + key: value for key, value in values.items()}
             parent = trace.set_span_in_context(self._root, context.Context())
             tracer.start_span(
                 name, parent, attributes=attributes | self._phone_call(), start_time=start

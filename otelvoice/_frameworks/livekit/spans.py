@@ -41,6 +41,7 @@ def turns_of(call: Call) -> list[TurnFacts]:
     has_hook_spans = bool(call.named("on_user_turn_completed", "eou_wait"))
     vad_ends = {voice.end for voice in conversation.voices if voice.exact}
     turns = find_turns(conversation)
+    listener_spans.add_settings(turns, call)
     for turn in turns:
         speech_end = turn.marks.get("speech_end")
         is_guess = speech_end.estimated and speech_end.time not in vad_ends if speech_end else False

@@ -12,6 +12,8 @@ from pipecat.transports.base_output import BaseOutputTransport
 
 from otelvoice._assembly.conversation.events import Speech
 from otelvoice._frameworks.pipecat import compat
+from otelvoice._frameworks.pipecat.request_delays import ChunkFill, Retries
+from otelvoice._frameworks.pipecat.setting_frames import tts_settings
 from otelvoice._live.call_log import CallLog
 from otelvoice._model.turn import NS_PER_MS, SPEECH_TO_SPEECH, Instant, Outcome, Work
 
@@ -53,6 +55,7 @@ class BotFrames:
         self._context_released: dict[Any, int] = {}
         self._context_holder: tuple[Any, int] | None = None
         self._tool_ended = self._decided = 0
+        self._retries, self._chunk_fill = Retries(log, now, self._open_work), ChunkFill(log)
         self.processed = {
             "StartFrame": self._found_processor,
             **dict.fromkeys(_CONTEXT_FRAMES, self._context_arrived),
@@ -80,7 +83,14 @@ class BotFrames:
     def speech_of(self, audio_frame: Any) -> Speech | None:
         return self._speech_by_frame.pop(audio_frame.id, None)
 
+    def _open_work(self, service: Any) -> tuple[Speech, Work] | None:
+        if speech := self._requests.get(service):
+            return speech, speech.work[0]
+        state = self._synthesisers.get(service)
+        return (state.speech, state.work) if state and state.speech and state.work else None
+
     def hung_up(self, now: int) -> None:
+        self._retries.stop()
         self._interrupted(None, None, now)
         for tts in self._synthesisers:
             self._synthesis_interrupted(None, tts, now)
@@ -90,6 +100,8 @@ class BotFrames:
     # Retrieval: the time for which one of the app's processors holds the context.
 
     def _found_processor(self, _: Any, processor: Any, now: int) -> None:
+        if isinstance(processor, LLMService | TTSService):
+            self._retries.watch(processor)
         is_plumbing = type(processor).__module__.startswith(_PLUMBING)
         is_service = isinstance(processor, AIService | BaseInputTransport | BaseOutputTransport)
         if not (is_plumbing or is_service or processor in self._context_released):
@@ -233,7 +245,8 @@ class BotFrames:
                 (each for each in reversed(written) if each.end >= now - _SAME_REPLY), None
             )
         state = self._synthesiser(tts)
-        if speech and len(speech.work) == 1 and not any(each is speech for each in state.waiting):
+        is_new = speech and sum(not work.is_part for work in speech.work) == 1
+        if speech and is_new and not any(each is speech for each in state.waiting):
             state.waiting.append(speech)
 
     def _synthesiser(self, tts: Any) -> _Synthesiser:
@@ -253,7 +266,7 @@ class BotFrames:
         model = compat.model_of(tts)
         state.work = self._log.new_work("tts", now, model=model)
         state.speech.work.append(state.work)
-        state.speech.labels |= {"tts_model": model} if model else {}
+        state.speech.labels |= tts_settings(tts) | ({"tts_model": model} if model else {})
         if state.speech.source == "speech_model":  # it wrote text, for this TTS to speak
             state.speech.source, state.speech.work[0].kind = "llm", "llm"
 
@@ -264,7 +277,8 @@ class BotFrames:
             state = self._synthesiser(source)
             if state.speech is None or (state.work is None and state.waiting):
                 self._synthesis_started(frame, source, now)
-            if state.work:
+            if state.work and state.speech:
+                self._chunk_fill.made_audio(source, frame, state.speech, state.work, now)
                 state.work.first_output = state.work.first_output or now
             self._remember(frame, state.speech)
         elif isinstance(source, LLMService):

@@ -52,6 +52,24 @@ def own_conversation(worker: Any) -> tuple[Context, str | None] | None:
 
 def speech_timeout_s(aggregator: Any) -> float | None:
     """How long after the VAD's stop a turn ends, if a plain timer alone decides that."""
+    timeouts = [getattr(each, "_user_speech_timeout", None) for each in _stops(aggregator)]
+    return timeouts[0] if len(timeouts) == 1 else None
+
+
+def turn_settings(aggregator: Any) -> dict[str, Any]:
+    strategies = _stops(aggregator)
+    kinds = [type(each).__name__.removesuffix("UserTurnStopStrategy") for each in strategies]
+    analyzer = getattr(strategies[0], "_turn_analyzer", None) if len(strategies) == 1 else None
+    settings = {
+        "turn_strategy": "+".join(kinds) or None,
+        "user_speech_timeout": speech_timeout_s(aggregator),
+        "smart_turn_stop_secs": getattr(getattr(analyzer, "params", None), "stop_secs", None),
+        "preemptive_generation": "Eager" in kinds if kinds else None,
+    }
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _stops(aggregator: Any) -> list[Any]:
     controller = getattr(aggregator, "_user_turn_controller", None)
     strategies = getattr(controller, "user_turn_strategies", None)
     strategies = strategies or getattr(controller, "_user_turn_strategies", None)
@@ -59,11 +77,27 @@ def speech_timeout_s(aggregator: Any) -> float | None:
         _warn_gone(
             "_user_turn_controller", "the split between endpoint and asr_final is an estimate"
         )
-    timeouts = [
-        getattr(each, "_user_speech_timeout", None)
-        for each in getattr(strategies, "stop", None) or ()
-    ]
-    return timeouts[0] if len(timeouts) == 1 else None
+    return list(getattr(strategies, "stop", None) or ())
+
+
+def aggregation_mode(tts: Any) -> str | None:
+    if (mode := getattr(tts, "_text_aggregation_mode", None)) is not None:
+        return str(mode.value)
+    by_sentence = getattr(tts, "_aggregate_sentences", None)  # the older setting
+    return None if by_sentence is None else "sentence" if by_sentence else "token"
+
+
+def request_hooks(service: Any) -> list[Any] | None:
+    """What httpx calls before each request, if the service has a client like OpenAI's."""
+    http = getattr(getattr(service, "_client", None), "_client", None)
+    hooks = getattr(http, "event_hooks", None)
+    return hooks.get("request") if isinstance(hooks, dict) and hasattr(http, "aclose") else None
+
+
+def is_retry(service: Any, request: Any) -> bool:
+    """The client numbers its own attempts. One that Pipecat makes after a timeout looks new."""
+    attempt = request.headers.get("x-stainless-retry-count", "0")
+    return attempt != "0" or bool(getattr(service, "_retry_on_timeout", False))
 
 
 def _warn_gone(name: str, consequence: str) -> None:

@@ -18,6 +18,7 @@ from otelvoice._assembly.conversation.events import Sound, Stretch
 from otelvoice._frameworks.pipecat import compat
 from otelvoice._frameworks.pipecat.bot_frames import BotFrames
 from otelvoice._frameworks.pipecat.output_frames import OutputFrames
+from otelvoice._frameworks.pipecat.setting_frames import SettingFrames
 from otelvoice._frameworks.pipecat.spans import USUAL_STOP_SECS
 from otelvoice._frameworks.pipecat.user_frames import UserFrames
 from otelvoice._live.audio import Audio
@@ -67,7 +68,7 @@ class CallObserver(BaseObserver):  # type: ignore[misc]
         self._listener = Listener(self._clock.now, lambda: log.conversation, self._heard)
         self._user, self._bot = UserFrames(log, self._from_unix), BotFrames(log, self._clock.now)
         self._output = OutputFrames(log, self._listener, self._bot.speech_of)
-        followers = (self._user, self._bot, self._output)
+        followers = (self._user, SettingFrames(log), self._bot, self._output)
         self._on_push = _Handlers([follower.pushed for follower in followers])
         self._on_process = _Handlers([follower.processed for follower in followers])
 

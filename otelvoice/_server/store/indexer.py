@@ -174,7 +174,7 @@ class Indexer:
             settle_s = SETTLE_S if record.heard_ms is None else 0
             needed_s = seconds_until_final(turn, LATE_SPAN_TIMEOUT_S, settle_s)
             if before or not is_live or quiet_s >= needed_s:
-                counted = max(before, Counted.after(record))
+                counted = Counted.after(record) | before
                 counts += [(record, turn, before)] * (counted > before)
             else:
                 waits.add(needed_s)

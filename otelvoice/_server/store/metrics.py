@@ -27,6 +27,7 @@ class Metrics(Collector):
     def __init__(self, budget: Budget | None) -> None:
         self._limits = budget.limits if budget else []
         self._no_reply_rate = budget.rates["max_no_reply_rate"] if budget else None
+        self._cut_off_rate = budget.rates.get("max_cut_off_rate") if budget else None
         self._labels = MetricLabels()
         # A count for each bucket, and then the sum.
         self._series: dict[Instrument, dict[Labels, list[float]]] = defaultdict(dict)
@@ -42,12 +43,24 @@ class Metrics(Collector):
             counts[bisect_left(instrument.buckets, value)] += 1
             counts[-1] += value
         for limit in self._limits:
-            is_new = not counted or (limit.metric == "barge_in_ms" and counted < Counted.BARGE_IN)
+            is_new = not counted or (
+                limit.metric == "barge_in_ms" and not counted & Counted.BARGE_IN
+            )
             ms = record.metric(limit.metric)
-            if is_new and record.status == STATUS_COVERED[limit.metric] and ms is not None:
+            if (
+                is_new
+                and record.status == STATUS_COVERED.get(limit.metric, "answered")
+                and ms is not None
+            ):
                 self._judge((service, limit.metric, f"p{limit.percent:g}"), ms > limit.ms)
         if self._no_reply_rate is not None and not counted and record.status in OWED_AN_ANSWER:
             self._judge((service, "no_reply", "rate"), record.status == "no_reply")
+        if self._cut_off_rate is not None:
+            labels = service, "cut_off", "rate"
+            self._judged[labels] += not counted and (
+                record.status == "answered" or bool(record.cut_off)
+            )
+            self._over[labels] += bool(record.cut_off) and not counted & Counted.CUT_OFF
 
     def _judge(self, labels: Labels, is_over: bool) -> None:
         self._judged[labels] += 1
@@ -71,8 +84,9 @@ class Metrics(Collector):
         allowed = GaugeMetricFamily("voice_budget_allowed_ratio", about, labels=("limit", "at"))
         for metric, percent in dict.fromkeys((each.metric, each.percent) for each in self._limits):
             allowed.add_metric((metric, f"p{percent:g}"), round(1 - percent / 100, 9))
-        if self._no_reply_rate is not None:
-            allowed.add_metric(("no_reply", "rate"), self._no_reply_rate)
+        for name, rate in (("no_reply", self._no_reply_rate), ("cut_off", self._cut_off_rate)):
+            if rate is not None:
+                allowed.add_metric((name, "rate"), rate)
         yield allowed
 
 

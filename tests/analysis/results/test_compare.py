@@ -32,7 +32,8 @@ def test_a_slower_stage_is_found_and_named_first(rng):
 def test_a_slower_tail_is_slower_whatever_the_median_does(rng, typical):
     extra = np.where(np.arange(400) % 12 == 0, 1500, typical - 17)
     result = compare(simulate(rng, 400), simulate(rng, 400, extra=extra))
-    assert (result.verdict, result.reason) == ("slower", "the slowest turns take longer")
+    assert result.verdict == "slower"
+    assert result.reason.startswith("the slowest turns take longer")
     assert result.changed == ["llm_first_token"]
 
 
@@ -75,7 +76,8 @@ def test_calls_that_all_put_the_same_questions_are_paired_call_by_call(rng):
 @pytest.mark.parametrize("pair_by", [[], ["id"]])
 def test_one_call_a_side_proves_nothing(rng, pair_by):
     result = compare(simulate(rng, 1, 200), simulate(rng, 1, 200, extra=100), pair_by)
-    assert (result.verdict, "5 or more" in result.reason) == ("unclear", True)
+    assert (result.verdict, "too few calls" in result.reason) == ("unclear", True)
+    assert result.more_calls >= 4
 
 
 def test_the_turns_that_unclear_asks_for_do_settle_it(rng):
@@ -107,7 +109,7 @@ def test_the_command(rng, tmp_path, cli):
     )
     assert slower == cli("compare", a, b, "--json")
     assert faster.out.startswith("B is faster than A")
-    assert "more turns on each side" in same.words
+    assert "more calls on each side" in same.words
     assert "have the same city" in cli.error("compare", a, b, "--pair-by", "city")
     silence = write_lines(tmp_path / "c", [{"id": "a", "status": "no_reply"}])
     assert "no turn in B was answered" in cli.error("compare", a, silence)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from otelvoice.analysis._results.insights import find_patterns
+from otelvoice.analysis._results.patterns import find_patterns
 from otelvoice.analysis._turns.table import TurnTable
 
 from support.simulated import simulate

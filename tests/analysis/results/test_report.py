@@ -1,7 +1,5 @@
 import pytest
 
-from support.cli import write_lines
-
 
 def test_json(cli, turns):
     report = cli.report(turns)
@@ -29,26 +27,10 @@ def test_the_four_segments(cli, forty_turns):
     assert [metric["p50"] for metric in segments.values()] == [600, 50, 300, 250]
 
 
-def test_levers_are_for_the_stage_most_over_budget(cli, forty_turns, tmp_path):
+def test_the_overrun_is_of_the_stage_most_over_budget(cli, forty_turns, tmp_path):
     (tmp_path / "b.toml").write_text(
         "[p50]\ne2e_ms = 100\nendpoint = 490\nfirst_audio_after_token = 50"
     )
-    advice = cli.report(forty_turns, "--budget", tmp_path / "b.toml")["advice"]
+    advice = cli.report(forty_turns, "--budget", tmp_path / "b.toml")["overrun"]
     assert (advice["stage"], advice["kind"]) == ("first_audio_after_token", "tts")
     assert advice["evidence_ms"] == {"tts": 120, "text_buffer": 80}
-
-
-@pytest.mark.parametrize(
-    ("fields", "lever"),
-    [
-        ({"llm_first_ms": 900}, "a shorter prompt"),
-        ({"llm_first_ms": 900, "tool_ms": 700}, "tools"),
-        ({"llm_first_ms": 9, "tts_ttfa_ms": 800}, "streaming TTS"),
-        ({"llm_first_ms": 9, "tts_ttfa_ms": 90}, "before the sentence ends"),
-    ],
-)
-def test_with_no_budget_the_advice_is_for_the_largest_work(cli, tmp_path, fields, lever):
-    path = write_lines(
-        tmp_path / "t", [{"id": "a", "endpoint_ms": 1, "asr_ms": 1, "e2e_ms": 1000, **fields}]
-    )
-    assert lever in cli("report", path).words

@@ -21,7 +21,8 @@ from support.stored import DATA, stored_spans
 from support.views import VIEWS, assert_shows
 
 ODD = "it's'); DROP TABLE otel_traces; -- {x:String} \\ é"
-NEEDS_EACH_TURN = {"segments": {}, "tail": None, "patterns": [], "advice": None}
+NEEDS_EACH_TURN = {"segments": {}, "tail": None, "patterns": [], "overrun": None}
+NEEDS_EACH_TURN |= {"advice": [], "path": {}}
 
 
 @pytest.fixture(scope="module")

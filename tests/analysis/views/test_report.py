@@ -16,8 +16,9 @@ def test_the_whole_report(cli, turns, budget):
         == """\
 Callers wait 1,400 ms for an answer at the median (p50), and 1,900 ms at p95.
 Over budget on 1 limit: wait to first audio (e2e_ms).
-The slower half of turns spend on average 800 ms on the LLM: try a shorter
-prompt, prompt caching, or a smaller or nearer model.
+The slower half of turns spend on average 800 ms on the LLM.
+Try the change to `llm_model` at the end of this report: it would save about
+150 ms a turn.
 
 Budget                    measured     limit
 wait to first audio  p95  1,850 ms  1,000 ms  OVER by 850 ms
@@ -29,11 +30,12 @@ whole wait                  1,400  1,900  1,900         wait_ms
   retrieval                    50     50     50     3%  retrieve
   LLM time to first token     500  1,000  1,000    38%  llm_first_token
   sentence buffering + TTS    200    200    200    14%  first_audio_after_token
+    sentence buffering         80     80     80         text_buffer
+    TTS                       120    120    120         tts
   playback delay               50     50     50     3%  playback
 
 Also measured (ms)        p50  p95  p99  turns  name in budgets
 speech end to transcript  600  600  600     10  transcript_ms
-TTS alone                 120  120  120     10  tts_ttfa_ms
 
 The slowest turn waits 500 ms longer than a typical turn, spending 500 ms more
 on the LLM.
@@ -44,11 +46,15 @@ Left out 1 turn in which the caller went on speaking (superseded).
 Left out 1 turn in which the agent spoke first (unprompted).
 With 95% confidence, the true p50 is 1,100 to 1,800 ms.
 With so few turns, p95 and p99 are simply the slowest turn.
+
+What to change
+The LLM takes 550 ms to its first token. With a smaller or nearer model that
+took 400 ms, you would save about 150 ms; its answers may be worse.
 """
     )
 
 
-def test_a_report_within_budget_gives_no_advice(cli, turns, budget):
+def test_ordinary_times_within_budget_get_no_advice(cli, turns, budget):
     opening = cli("report", turns, "--budget", budget("[p95]\nwait_ms = 2000")).out.split("\n\n")[0]
     assert opening.splitlines()[1:] == [
         "Within budget.",

@@ -1,11 +1,10 @@
-"""What to try for a slow stage, and the figures that point to it."""
+"""The stage that is most to blame for an exceeded budget, and the figures that point to it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from otelvoice._model.record import STAGES
+from otelvoice._model.record import PATH, STAGES
 from otelvoice.analysis._results.verdict import Verdict
 from otelvoice.analysis._turns.table import TurnTable
 
@@ -15,6 +14,7 @@ _STAGE_OF_FIELD = {
     "llm_ttft_ms": "llm_first_token",
     "tool_ms": "llm_first_token",
     "tts_ttfa_ms": "first_audio_after_token",
+    "chunk_fill_ms": "first_audio_after_token",
     "transport_ms": "unattributed",
 }
 # The kinds of work that a stage is made of, the usual one first.
@@ -34,7 +34,7 @@ _KIND_OF_FIELD = {
     "tts_ttfa_ms": "tts",
     "transport_ms": "transport",
 }
-# Each completes a sentence that begins "try".
+# General remedies, which the JSON has always listed. `advice` has those that suit these turns.
 _LEVERS = {
     "endpoint": [
         "a shorter gap of silence",
@@ -55,7 +55,11 @@ _LEVERS = {
         "sending text to the TTS before the sentence ends",
         "prompting for a short first sentence",
     ],
-    "tts": ["a streaming TTS", "keeping its connection open", "caching audio of common phrases"],
+    "tts": [
+        "a faster or nearer TTS",
+        "keeping its connection open",
+        "caching audio of common phrases",
+    ],
     "playback": ["a smaller playback buffer", "smaller audio chunks"],
     "transport": ["running the agent nearer to its callers", "smaller audio buffers"],
     "untraced": ["tracing the work that has no span yet"],
@@ -63,7 +67,7 @@ _LEVERS = {
 
 
 @dataclass(frozen=True)
-class Advice:
+class Overrun:
     stage: str
     over_ms: float
     kind: str
@@ -71,24 +75,13 @@ class Advice:
     levers: list[str]
 
 
-def levers_for(stage: str, total_ms: Mapping[str, float]) -> list[str]:
-    """What to try, from each metric's total alone: a database gives no more than that."""
-    kind, half = _KINDS.get(stage, (stage,))[0], total_ms[stage] / 2
-    if kind == "llm" and total_ms["tool_ms"] > half:
-        kind = "tool"
-    elif kind == "tts" and 0 < total_ms["tts_ttfa_ms"] < half:
-        kind = "text_buffer"
-    elif kind == "untraced" and total_ms["transport_ms"] > half:
-        kind = "transport"
-    return _LEVERS[kind]
-
-
-def advise(table: TurnTable, verdict: Verdict) -> Advice | None:
+def find_overrun(table: TurnTable, verdict: Verdict) -> Overrun | None:
     overruns = sorted(
         (limit for limit in verdict.limits if limit.over_ms), key=lambda v: -v.over_ms
     )
     # These are no part of the wait, so no stage is to blame for them.
     overruns = [v for v in overruns if v.metric not in _NOT_IN_THE_WAIT]
+    overruns = [v for v in overruns if not v.metric.startswith(PATH)]  # it names the work itself
     if not overruns:
         return None
     worst = next((v for v in overruns if v.metric in (*STAGES, *_STAGE_OF_FIELD)), overruns[0])
@@ -107,4 +100,4 @@ def advise(table: TurnTable, verdict: Verdict) -> Advice | None:
     kind = max(spent, key=spent.__getitem__)
     evidence = {name: ms for name, ms in spent.items() if ms >= 1} or {stage: means[stage]}
     rounded = {name: round(ms, 3) for name, ms in evidence.items()}
-    return Advice(stage, worst.over_ms, kind, rounded, _LEVERS[kind])
+    return Overrun(stage, worst.over_ms, kind, rounded, _LEVERS[kind])
