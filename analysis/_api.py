@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Protocol, TypedDict
 
 import msgspec
 from typing_extensions import Unpack
@@ -22,14 +22,27 @@ from otelvoice.analysis._results.whatif import what_if
 from otelvoice.analysis._sources.files.recordings import RecordingOptions
 from otelvoice.analysis._sources.map_file import MapFile, read_map
 from otelvoice.analysis._sources.query import Query
-from otelvoice.analysis._sources.tables.records import parse_record
+from otelvoice.analysis._sources.tables.frames import records_in, rows_in
 from otelvoice.analysis._turns import selection as _select
 from otelvoice.analysis._turns.measures import Measures
 from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._views.budget import budget_headline, verdict_table
+from otelvoice.analysis._views.compare import comparison_view
 from otelvoice.analysis._views.csv import columns_of
+from otelvoice.analysis._views.layout import View
+from otelvoice.analysis._views.notebook import Shown
+from otelvoice.analysis._views.report import report_view
+from otelvoice.analysis._views.whatif import prediction_view
 
 File = str | os.PathLike[str]
-Traces = File | Sequence[File] | Sequence[Mapping[str, Any]]
+
+
+class DataFrame(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
+Traces = File | Sequence[File] | Sequence[Mapping[str, Any]] | Mapping[str, Any] | DataFrame
 Keys = str | Sequence[str]
 Limits = File | Mapping[str, Any]  # a budget file, a preset, or what such a file would hold
 
@@ -64,7 +77,12 @@ def records(traces: Traces, **options: Unpack[Selection]) -> list[dict[str, Any]
 
 def table(traces: Traces, **options: Unpack[Selection]) -> dict[str, list[Any]]:
     """The records as flat columns, for `pandas.DataFrame` or `polars.DataFrame`."""
-    return columns_of(_frame(traces, options, with_unread=False).records(), _warn)
+    turns = _frame(traces, options, with_unread=False)
+    found = turns.records()
+    columns = columns_of(found, _warn)
+    columns["turn_number"] = turns.numbers_in_calls()
+    columns["wait_ms"] = [record.wait_ms for record in found]
+    return columns
 
 
 def report(
@@ -72,8 +90,10 @@ def report(
 ) -> dict[str, Any]:
     """Percentiles of the wait and of its stages, and what lies behind them."""
     limits, keys = None if budget in (None, "") else _budget(budget), _listed(by)
-    result = _plain(build_report(_measures(traces, options, keys, limits), keys, limits))
-    return result | {"advice": _AdviceList(result["advice"], result["overrun"])}
+    result = build_report(_measures(traces, options, keys, limits), keys, limits)
+    shown = _plain(result, report_view(result))
+    shown["advice"] = _AdviceList(shown["advice"], shown["overrun"])
+    return shown
 
 
 def check(
@@ -81,7 +101,10 @@ def check(
 ) -> dict[str, Any]:
     """The verdict of a budget file or preset. `within` is None if the turns are too few to tell."""
     limits = _budget(budget)
-    return _plain(judge(_measures(traces, options, [], limits), limits, confidence))
+    turns = _measures(traces, options, [], limits)
+    verdict = judge(turns, limits, confidence)
+    view: View = [[budget_headline(verdict)], verdict_table(verdict, turns.counts()["answered"])]
+    return _plain(verdict, view)
 
 
 def compare(
@@ -89,7 +112,8 @@ def compare(
 ) -> dict[str, Any]:
     """Whether `b` is faster or slower than `a`, and in which stages."""
     sides = _frame(a, options, is_one_side=True), _frame(b, options, is_one_side=True)
-    return _plain(_compare.compare(*sides, _listed(pair_by)))
+    result = _compare.compare(*sides, _listed(pair_by))
+    return _plain(result, comparison_view(result))
 
 
 def whatif(
@@ -101,7 +125,8 @@ def whatif(
     **options: Unpack[Selection],
 ) -> dict[str, Any]:
     """The report that the changes predict. A cache is `(hit rate, lookup in ms)`."""
-    return _plain(what_if(_frame(traces, options), cut or {}, scale or {}, cache or {}))
+    result = what_if(_frame(traces, options), cut or {}, scale or {}, cache or {})
+    return _plain(result, prediction_view(result))
 
 
 def _frame(
@@ -127,17 +152,13 @@ def _measures(traces: Traces, options: Selection, by: list[str], budget: Budget 
 def _source(traces: Traces, options: Selection) -> Query | TurnTable:
     for unknown in options.keys() - Selection.__annotations__.keys():
         raise TypeError(f"unexpected argument {unknown!r}")
-    given: list[Any] = [traces] if isinstance(traces, str | os.PathLike) else list(traces)
+    given: list[Any] = [traces] if isinstance(traces, str | os.PathLike) else rows_in(traces)
     if not given:
         raise UserError("no turns were given")
     where = [f"{key}={value}" for key, value in options.get("where", {}).items()]
     selection = _select.Selection.of(where, options.get("since"), options.get("until"))
     if isinstance(given[0], Mapping):
-        try:
-            parsed = [parse_record(fields) for fields in given]
-        except ValueError as error:
-            raise UserError(f"not a turn record: {error}") from None
-        return selection.pick(TurnTable.of(parsed))
+        return selection.pick(TurnTable.of(records_in(given)))
     if (channel := options.get("user_channel")) not in (None, 0, 1):
         raise UserError(f"user_channel must be 0 or 1, not {channel!r}")
     dialect, columns = read_map(Path(options["map"])) if "map" in options else MapFile()
@@ -153,5 +174,7 @@ def _listed(keys: Keys) -> list[str]:
     return [keys] if isinstance(keys, str) else list(keys)
 
 
-def _plain(result: object) -> dict[str, Any]:
-    return msgspec.json.decode(encode_json(result), type=dict[str, Any])
+def _plain(result: object, view: View) -> Shown:
+    shown = Shown(msgspec.json.decode(encode_json(result)))
+    shown.view = view
+    return shown

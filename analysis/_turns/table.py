@@ -170,6 +170,14 @@ class TurnTable:
         call = self["call"]
         return np.unique(np.where(call, call, -1 - self.rows), return_inverse=True)[1]
 
+    def numbers_in_calls(self) -> list[int | None]:
+        """From 1, among all the turns that were read, whether or not they were then selected."""
+        call, time = (self._table[:, _PLACE[name]] for name in ("call", "time"))
+        order = np.lexsort((np.nan_to_num(time), call))
+        numbers = np.empty(len(order), np.intp)
+        numbers[order] = np.arange(len(order)) - np.searchsorted(call[order], call[order]) + 1
+        return [int(numbers[row]) if call[row] else None for row in self.rows]
+
     def estimates(self, metric: str) -> NDArray[np.bool_]:
         return (self._estimate_bits >> METRICS.index(metric) & 1).astype(np.bool_)
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from otelvoice._model.coverage import RATE_OUT_OF
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._results.report import Report
 from otelvoice.analysis._results.verdict import Check, LimitVerdict, Outcome, RateVerdict, Verdict
@@ -57,12 +58,17 @@ def budget_headline(verdict: Verdict) -> Cell:
 
 def budget_table(report: Report) -> Table:
     assert report.budget
+    return verdict_table(report.budget, report.turns["answered"])
+
+
+def verdict_table(verdict: Verdict, answered: int) -> Table:
     rows: list[list[Cell]] = []
-    for check in report.budget.checks:
-        if isinstance(check, RateVerdict) and not check.count and report.budget.limits:
+    for check in verdict.checks:
+        is_zero = isinstance(check, RateVerdict) and not check.count and check.status in RATE_OUT_OF
+        if is_zero and verdict.limits:
             continue  # every budget has these rates, so a rate of 0 is no news
         said = describe_check(check)
-        is_partial = isinstance(check, LimitVerdict) and check.n < report.turns["answered"]
+        is_partial = isinstance(check, LimitVerdict) and check.n < answered
         name = f"{said.name} ({counted(said.turns, 'turn')})" if is_partial else said.name
         rows.append(
             [name, said.at, said.measured, said.limit, (said.result, _TONES[check.outcome])]

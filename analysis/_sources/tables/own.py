@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -24,6 +24,7 @@ from otelvoice.analysis._sources.tables.wrong_units import require_believable
 from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, Role, meaning_of
 
 TIME_COLUMN = "time_utc"  # for people; it repeats `speech_end_unix_ms`
+_DERIVED = (TIME_COLUMN, "wait_ms", "turn_number")  # `table()` adds these, and they are no labels
 
 _FIELDS = frozenset(Record.__struct_fields__)
 _NESTED = ("at", "stages", "path", "attributes")
@@ -137,6 +138,15 @@ def _rows_of_cells(table: Table, file: InputFile) -> Iterator[Row | str]:
             yield fields
 
 
+def fields_of(row: Mapping[str, Any]) -> Row:
+    """A record's fields, from a row whose values have their types already."""
+    fields: Row = {}
+    for name, cell in row.items():
+        is_structure = name in (*_NESTED, *_LISTS) and isinstance(cell, str)
+        _set(fields, str(name), _value(name, cell) if is_structure else cell)
+    return fields
+
+
 def _is_number(name: str) -> bool:
     return (name.endswith("_ms") and name in _FIELDS) or name.startswith(_DOTTED[:3])
 
@@ -160,5 +170,5 @@ def _set(fields: Row, name: str, value: Any) -> None:
         earlier |= {name: each for name, each in inner.items() if each is not None}
         if group == "path" and not earlier:
             del fields[group]
-    elif name != TIME_COLUMN and (value is not None or (name in _FIELDS and name not in fields)):
+    elif name not in _DERIVED and (value is not None or (name in _FIELDS and name not in fields)):
         fields[name] = value
