@@ -13,8 +13,8 @@ from otelvoice.analysis._turns.table import TurnTable
 
 Outcome = Literal["faster", "slower", "unclear"]
 
-# The chance of a false verdict that each test is allowed. They add up to 4%.
-ALPHA = {"centre": 0.02, "tail": 0.015, "no_reply": 0.005}
+# The chance of a false verdict that each test is allowed. They add up to 5%.
+ALPHA = {"centre": 0.02, "tail": 0.015, "very_slow": 0.01, "no_reply": 0.005}
 FEWEST_CALLS = 5
 _MUCH_WORSE_TIMES, _MUCH_WORSE_MS = 1.3, 300
 # A rise in cut-offs counts against B if it is this large, or this unlikely by chance.
@@ -45,6 +45,11 @@ def tail_looks_worse(totals: dict[str, Change]) -> bool:
     return b >= max(_MUCH_WORSE_TIMES * a, a + _MUCH_WORSE_MS)
 
 
+def very_slow(waits: Floats, totals: dict[str, Change]) -> Floats:
+    """1 for each turn that is nearer to B's p95 than to A's, or beyond it."""
+    return (2 * waits >= (totals["p95"].a or 0) + (totals["p95"].b or 0)).astype(float)
+
+
 def judge_change(
     moved: dict[str, bool], totals: dict[str, Change], a: TurnTable, b: TurnTable, calls: int
 ) -> tuple[Outcome, str]:
@@ -54,7 +59,7 @@ def judge_change(
     p95, has_fallen = totals["p95"], (totals["p50"].change or 0) < 0
     is_tail_worse = tail_looks_worse(totals)
     gain = f"the {'typical turn takes' if 'centre' in moved else 'slowest turns take'} less time"
-    if moved.get("tail") or (is_tail_worse and calls >= 2 * FEWEST_CALLS and p95.excludes_zero):
+    if moved.get("tail") or moved.get("very_slow"):
         return "slower", "the slowest turns take longer" + f", though {gain}" * ("centre" in moved)
     worse = []
     for status, out_of in RATE_OUT_OF.items():

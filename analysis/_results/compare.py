@@ -17,6 +17,7 @@ from otelvoice.analysis._results.change_verdict import (
     call_numbers,
     judge_change,
     tail_looks_worse,
+    very_slow,
 )
 from otelvoice.analysis._results.report import REPORT_FORMAT
 from otelvoice.analysis._results.sample_size import growth_for_the_centre, growth_for_the_tail
@@ -116,8 +117,10 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
     sides = _Sides(a.answered.known(total), b.answered.known(total), pair_by)
     values = sides.values(total)
     tests = {"centre": sides.test.centre(*values), "tail": sides.test.tail(*values)}
-    moved = {name: test.is_higher for name, test in tests.items() if test.p_value <= ALPHA[name]}
     totals = _changes(sides, total)
+    if tail_looks_worse(totals):  # ranks alone do not see how far out the slowest turns are
+        tests["very_slow"] = sides.test.centre(*(very_slow(waits, totals) for waits in values))
+    moved = {name: test.is_higher for name, test in tests.items() if test.p_value <= ALPHA[name]}
     verdict, reason = judge_change(moved, totals, a, b, sides.test.calls)
     more = None
     if verdict == "unclear" and (not moved or tail_looks_worse(totals)):
@@ -256,7 +259,9 @@ def _more_needed(sides: _Sides, total: str, changes: dict[str, Change]) -> tuple
     a, b = sides.values(total)
     calls = call_numbers(sides.a), call_numbers(sides.b)
     if tail_looks_worse(changes):
-        times = growth_for_the_tail(sides.a[total], sides.b[total], calls)
+        times = growth_for_the_tail(
+            [very_slow(s[total], changes) for s in (sides.a, sides.b)], calls
+        )
     else:
         is_paired = isinstance(sides.test, Paired)
         times = growth_for_the_centre(a, b, sides.groups if is_paired else calls)

@@ -5,7 +5,7 @@ import numpy as np
 from otelvoice.analysis._turns.significance import Floats, Numbers
 
 _WORTH_FINDING = 0.05  # of the median
-_Z_FOR_THE_CENTRE, _Z_FOR_THE_TAIL = 2.33 + 0.84, 2.43 + 0.84  # each test's level, and its power
+_Z_FOR_THE_CENTRE, _Z_FOR_THE_TAIL = 2.33 + 0.84, 2.58 + 0.84  # each test's level, and its power
 
 
 def growth_for_the_centre(a: Floats, b: Floats, calls: Numbers | tuple[Numbers, Numbers]) -> float:
@@ -20,10 +20,9 @@ def growth_for_the_centre(a: Floats, b: Floats, calls: Numbers | tuple[Numbers, 
     return variance * (_Z_FOR_THE_CENTRE / change) ** 2
 
 
-def growth_for_the_tail(a: Floats, b: Floats, calls: tuple[Numbers, Numbers]) -> float:
+def growth_for_the_tail(very_slow: list[Floats], calls: tuple[Numbers, Numbers]) -> float:
     """For the difference in the share of calls that have a very slow turn."""
-    slow = (np.percentile(a, 95) + np.percentile(b, 95, method="higher")) / 2
-    hit = [np.bincount(own, waits >= slow) > 0 for waits, own in zip((a, b), calls, strict=True)]
+    hit = [np.bincount(own, flags) > 0 for flags, own in zip(very_slow, calls, strict=True)]
     # Half a call either way, as a share of 0 among few calls does not mean that there are none.
     in_a, in_b = ((each.sum() + 0.5) / (len(each) + 1) for each in hit)
     variance = in_a * (1 - in_a) / len(hit[0]) + in_b * (1 - in_b) / len(hit[1])

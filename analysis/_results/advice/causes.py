@@ -20,6 +20,7 @@ _APP_CODE = {
     "retrieve": "in the code that runs before the LLM",
     "tool": "in a tool",
 }
+_UNLIKELY = {"endpoint": 3}  # timers run on through a stall
 
 
 def hidden_causes(evidence: Evidence) -> Iterator[Finding]:
@@ -90,7 +91,7 @@ def _by_likeliest_kind(
     for kind in kinds:
         took, others = evidence.unexplained[kind], evidence.unexplained[kind][lost == 0]
         usual = median(others) if len(others) else 0
-        misfit = np.abs(took - usual - lost) / (2 if kind in _APP_CODE else 1)
+        misfit = np.abs(took - usual - lost) + lost * _UNLIKELY.get(kind, kind not in _APP_CODE)
         misfits.append(np.where(took < 0.8 * lost, 1e9 - took, misfit))
     best = np.argmin(misfits, axis=0)
     for place, kind in enumerate(kinds):
