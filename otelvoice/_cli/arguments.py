@@ -98,3 +98,10 @@ def budget_of(options: argparse.Namespace) -> "Budget | None":
 
 def keys_in(given: list[str]) -> list[str]:
     return [key.strip() for keys in given for key in keys.split(",")]
+
+
+def counts_in(flag: str, given: str) -> list[int]:
+    counts = given.split(",")
+    if not all(count.strip().isdecimal() and int(count) for count in counts):
+        raise UserError(f"{flag} takes numbers such as 1,8,32,64, not {given!r}")
+    return sorted(set(map(int, counts)))

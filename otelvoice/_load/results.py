@@ -39,7 +39,7 @@ class Level:
 @dataclass(frozen=True)
 class LoadTest:
     measure: str
-    every_s: float
+    every_s: float | None  # None if no stream took a second turn
     within_ms: float | None
     streams_that_fit: int | None
     verdict: str
@@ -62,9 +62,7 @@ def measure_level(
         if not attempt.timed_out and (attempt.error or wait is None):
             causes[attempt.error or "the turn ended with no token and no audio"] += 1
         waits.append(math.inf if wait is None or attempt.error or attempt.timed_out else wait)
-    p50, p95, p99 = (
-        ms if ms != math.inf else None for ms in Sample(waits).percentiles((50, 95, 99))
-    )
+    p50, p95, p99 = percentiles_of(waits)
     work = [work for _, facts in turns if facts for work in facts.work if work.finished]
     factors = Sample([round(f, 4) for w in work if (f := w.real_time_factor) is not None])
     fits = p95 is not None and p95 <= (within_ms or math.inf)
@@ -90,6 +88,11 @@ def measure_level(
     )
 
 
+def percentiles_of(waits: list[float]) -> list[float | None]:
+    """p50, p95 and p99, where a failed turn's wait is infinite."""
+    return [ms if ms != math.inf else None for ms in Sample(waits).percentiles((50, 95, 99))]
+
+
 def _first_output(record: Record) -> float | None:
     if record.status != "answered":
         return None
@@ -97,7 +100,7 @@ def _first_output(record: Record) -> float | None:
 
 
 def conclude(
-    levels: list[Level], measure: str, every_s: float, within_ms: float | None
+    levels: list[Level], measure: str, every_s: float | None, within_ms: float | None
 ) -> LoadTest:
     failing = next((level for level in levels if not level.fits), None)
     fitting = [level.streams for level in levels if not failing or level.streams < failing.streams]

@@ -34,8 +34,9 @@ def load_view(test: LoadTest) -> View:
         "budget": [("ok", "good") if level.fits else ("OVER", "bad") for level in levels],
     }
     shown = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
+    pace = f" who takes a turn every {test.every_s:g} s" if test.every_s else ""
     notes = [
-        f"Each stream is a caller who takes a turn every {test.every_s:g} s. The percentiles are "
+        f"Each stream is a caller{pace}. The percentiles are "
         f'of the wait to the {test.measure}. "At once" is the average number of turns running.',
         "CPU and RAM are those of the machine that ran this test.",
     ]

@@ -37,6 +37,7 @@ NOT_RUN = {
     r"^pip install": "test_packaging.py installs the wheel",
     r"^scripts/|^otelvoice demo|demo/queries": "tests/demo runs the demo, which takes minutes",
     r"^otelvoice serve|your_app\.py": "it runs until it is stopped; tests/server runs it",
+    r"^otelvoice call": "it needs an agent, and takes real time; tests/caller runs it",
     r"^otelvoice load": "it takes two minutes and needs a model server; tests/load runs it",
     r"clickhouse://|^export CLICKHOUSE": "it needs a database; test_clickhouse.py has one",
     r"examples/(pipecat|livekit|phone_agent)|^(sleep|kill) ": "the live tests make these calls",

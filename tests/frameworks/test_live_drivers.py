@@ -3,7 +3,6 @@
 The bound here allows for a busy machine: benchmarks/frameworks.py measures the real errors.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -106,26 +105,20 @@ def test_the_livekit_example_with_no_tracing_of_its_own(tmp_path, cli):
     assert all("speech_end" in record["inferred"] for record in records)  # it has no VAD
 
 
-def test_the_phone_agent_against_its_local_caller(tmp_path, cli, monkeypatch):
+def test_the_phone_agent_against_the_caller(tmp_path, cli, monkeypatch):
+    """The agent exports to the caller's folder too, and no turn may count twice for that."""
     monkeypatch.chdir(tmp_path)
     folder, tts_port, port = ROOT / "examples/phone_agent", free_port(), free_port()
-    agent_command = [sys.executable, folder / "agent.py", port, f"ws://127.0.0.1:{tts_port}"]
-    with (
-        running([sys.executable, folder / "tts_service.py", tts_port], tts_port) as tts,
-        running(agent_command, port) as agent,
-    ):
-        said = json.loads(
-            finish(tmp_path, [sys.executable, folder / "caller.py", f"ws://127.0.0.1:{port}"])
-        )
-        for service in (agent, tts):
-            service.terminate()
-            service.wait()
-    records = cli.records("run")
-    assert [record["status"] for record in records] == ["answered", "superseded", "answered"]
-    for record, truth in zip(records, said, strict=True):
-        at = record["at"] | {"speech_end": 0}
-        for instant, seconds in truth.items():
-            found = record["speech_end_unix_ms"] + at[instant]
-            assert found == pytest.approx(seconds * 1000, abs=BOUND_MS, rel=0)
-    assert records[0]["barge_in_ms"] > 0
-    assert cli("perfetto", "run").out.count('"synthesise"') == 2
+    agent = [sys.executable, folder / "agent.py", port, f"ws://127.0.0.1:{tts_port}"]
+    options = ["--script", folder / "script.toml", "--out", "run", "--greeting", 0, "--pause", 0.5]
+    with running([sys.executable, folder / "tts_service.py", tts_port], tts_port) as tts:
+        assert cli("call", f"ws://127.0.0.1:{port}", *options, "--", *agent).code == 0
+        tts.terminate()
+        tts.wait()
+    heard, traced = cli.records("run"), cli.records("run/agent")
+    assert [record["status"] for record in traced] == ["answered", "superseded", "answered"]
+    for ours, theirs in zip(heard, traced[::2], strict=True):
+        assert ours["span_id"] == theirs["span_id"]
+        assert ours["heard_ms"] == pytest.approx(theirs["heard_ms"], abs=BOUND_MS)
+    assert heard[0]["barge_in_ms"] == pytest.approx(traced[0]["barge_in_ms"], abs=BOUND_MS)
+    assert cli("perfetto", "run/spans.jsonl").out.count('"synthesise"') == 2

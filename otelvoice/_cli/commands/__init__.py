@@ -6,6 +6,7 @@ that does the work inside `run`.
 
 COMMANDS = (
     "run",
+    "call",
     "report",
     "check",
     "compare",

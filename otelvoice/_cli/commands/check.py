@@ -5,7 +5,7 @@ from argparse import Namespace
 from otelvoice._cli.arguments import Parser, budget_of, query_of
 from otelvoice._cli.output import show, write_file
 
-_EXIT_CODES = {"within": 0, "over": 1, "unclear": 3}
+EXIT_CODES = {"within": 0, "over": 1, "unclear": 3}
 
 
 def add_arguments(parser: Parser) -> None:
@@ -33,4 +33,4 @@ def run(options: Namespace) -> int:
         print(markdown(check_view(report)))
     else:
         show(report, check_view)
-    return _EXIT_CODES[report.budget.outcome]
+    return EXIT_CODES[report.budget.outcome]

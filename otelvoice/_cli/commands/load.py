@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from otelvoice._cli.arguments import Parser, budget_of
+from otelvoice._cli.arguments import Parser, budget_of, counts_in
 from otelvoice._cli.output import as_json, make_folder, require_spans, say, show, write_file
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from otelvoice._load.run import Plan
     from otelvoice._load.targets import Target
 
-_DEFAULT_WITHIN_MS = 1_000
+DEFAULT_WITHIN_MS = 1_000
 _MOST_TURNS = 200_000
 
 
@@ -29,7 +29,7 @@ def add_arguments(parser: Parser) -> None:
     parser.value("--every", "SECONDS", "the time from one turn of a stream to its next", 5.0)
     parser.value("--duration", "SECONDS", "how long to run each number of streams", 30.0)
     parser.value("--timeout", "SECONDS", "how long a whole turn may take", 10.0)
-    limit = f"the limit on p95 (default, without --budget: {_DEFAULT_WITHIN_MS})"
+    limit = f"the limit on p95 (default, without --budget: {DEFAULT_WITHIN_MS})"
     parser.value("--within-ms", "MS", limit, type=float)
     parser.add_budget()
     parser.value("--model", "NAME", "the model to ask for (default: the server's first)")
@@ -59,13 +59,10 @@ def _plan(options: Namespace) -> "Plan":
     from otelvoice._load.driver import MAX_IN_FLIGHT
     from otelvoice._load.run import Plan
 
-    counts = options.streams.split(",")
-    if not all(count.strip().isdecimal() and int(count) for count in counts):
-        raise UserError(f"--streams takes numbers such as 1,8,32,64, not {options.streams!r}")
+    streams = counts_in("--streams", options.streams)
     for name in ("every", "duration", "timeout", "within_ms", "max_tokens", "rate"):
         if (value := getattr(options, name)) is not None and not 0 < value < 1e6:
             raise UserError(f"--{name.replace('_', '-')} must be a positive number, not {value:g}")
-    streams = sorted(set(map(int, counts)))
     if streams[-1] * (options.timeout / options.every + 1) > MAX_IN_FLIGHT:
         raise UserError(
             f"over {MAX_IN_FLIGHT:,} turns could be in flight, which is the limit: "
@@ -74,7 +71,7 @@ def _plan(options: Namespace) -> "Plan":
     if sum(streams) * options.duration / options.every > _MOST_TURNS:
         raise UserError(f"that is over {_MOST_TURNS:,} turns, which is the limit")
     budget = budget_of(options)
-    within_ms = options.within_ms or (None if budget else _DEFAULT_WITHIN_MS)
+    within_ms = options.within_ms or (None if budget else DEFAULT_WITHIN_MS)
     return Plan(streams, options.every, options.duration, options.timeout, within_ms, budget)
 
 
