@@ -88,7 +88,7 @@ class Call:
             await asyncio.sleep((due - now()) / SECOND)
             if (frame := next(frames, None)) is None:
                 return
-            late = now() - due
+            late = now() - due + transport.backlog
             self._late_ms.append(late / NS_PER_MS)
             if late > SLIP:
                 self._slips.append(Sound(due, due + late))

@@ -31,7 +31,9 @@ def agents_turns(
     while True:
         warnings: list[str] = []
         try:
-            found = Query(traces, warnings.append, selection, mapped).table().records()
+            found = (
+                Query(traces, warnings.append, selection, mapped).table(with_unread=False).records()
+            )
         except UserError as error:
             found, warnings = [], [f"the agent's side is missing: {error}"]
         found = [record for record in found if record.attributes.get("source") != "call"]

@@ -106,6 +106,11 @@ class Transport(ABC):
     def doubt(self) -> str:
         return f"Is {self.address.protocol} the right --protocol?"
 
+    @property
+    def backlog(self) -> int:
+        """How long a frame that is sent now will wait on the caller's side."""
+        return 0
+
     def play(self, pcm: bytes, rate: int) -> None:
         if not LOWEST_RATE <= rate <= HIGHEST_RATE:
             limits = f"{LOWEST_RATE:,} to {HIGHEST_RATE:,}"

@@ -91,6 +91,10 @@ class WebRtc(HttpTransport):
                     host = self.address.host
                     raise CallFailed(f"{host} gave no WebRTC answer. {self.doubt}") from None
 
+    @property
+    def backlog(self) -> int:
+        return self._microphone.frames.qsize() * _PACKET
+
     async def send(self, pcm: bytes) -> None:
         self._microphone.frames.put_nowait(pcm)
 
