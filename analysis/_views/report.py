@@ -14,6 +14,7 @@ from otelvoice.analysis._views.summary import (
     basis,
     how_long_callers_wait,
     how_often_it_cuts_in,
+    stage_name,
     what_to_try,
     where_the_time_goes,
 )
@@ -106,7 +107,7 @@ def _parts(report: Report) -> dict[str | None, list[str]]:
 def _stages(report: Report) -> Table:
     rows: list[list[Cell]] = []
     for key in _stages_shown(report):
-        metric, name, share = report.metrics[key], name_of(key), report.shares.get(key)
+        metric, name, share = report.metrics[key], stage_name(report, key), report.shares.get(key)
         if metric.n != report.turns["answered"]:
             name += f" ({counted(metric.n, 'turn')})"
         cells = ["  " * (key in STAGES) + name, *_percentiles(metric)]

@@ -42,7 +42,15 @@ def where_the_time_goes(report: Report) -> str:
             for kind, ms in report.overrun.evidence_ms.items()
         )
         return f"The slower half of turns spend on average {series(spent)}."
-    return f"The largest part of the wait is {name_of(stage)} ({report.shares[stage]:.0%})."
+    name = stage_name(report, stage)
+    return f"The largest part of the wait is {name} ({report.shares[stage]:.0%})."
+
+
+def stage_name(report: Report, stage: str) -> str:
+    """In turns that a caller joined to spans, the time that no stage has is mostly outside them."""
+    transport, rest = (report.metrics[key] for key in ("transport_ms", "unattributed"))
+    is_outside = 2 * transport.n * (transport.mean or 0) > rest.n * (rest.mean or 0)
+    return "time outside the spans" if stage == "unattributed" and is_outside else name_of(stage)
 
 
 def what_to_try(report: Report) -> list[Cell]:

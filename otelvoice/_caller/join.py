@@ -17,7 +17,7 @@ AGREEMENT_MS = 50  # a VAD's speech end is often this far out
 _SAME_SOUND_MS = 250
 # What only the caller knows for sure, or knows better.
 _HEARD_INSTANTS = ("playback_start", "caller_resumed", "barge_in", "playback_stop", "gave_up")
-_HEARD_FIELDS = ("heard_ms", "perceived_ms", "barge_in_ms", "playback_ms", "speech_end")
+_HEARD_FIELDS = ("heard_ms", "perceived_ms", "barge_in_ms", "playback_ms", "speech_end", "cut_off")
 
 T = TypeVar("T", float, float | None)
 
@@ -125,6 +125,7 @@ def _with_stages(ours: Record, theirs: Record, sounds_unix_ms: Sequence[float]) 
         perceived_ms=first_sound,
         barge_in_ms=ours.barge_in_ms,
         gap_ms=ours.gap_ms,
+        cut_off=ours.cut_off,
         transport_ms=transport,
         stages=stages,
         path={**path, "transport": transport},

@@ -38,7 +38,7 @@ def summarise(protocol: str, calls: Sequence[CallResult], join: Join | None) -> 
         len(calls),
         dict(Counter(call.failure for call in calls if call.failure)),
         any(call.agent_made_sound for call in calls),
-        _tally(records, "cut_off"),
+        _tally(records, "cut_off_in_pause"),
         _tally(records, "talked_on"),
         _tally(records, "stopped_for_cough"),
         lateness_ms(calls, 99),

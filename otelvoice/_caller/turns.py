@@ -140,7 +140,7 @@ class _Matcher:
         elif answer is not None and last.is_late and not last.reply:
             turn.notes.append(notes.MAY_BE_LATE_ANSWER)
         if len(act.step.parts) > 1 or last is not before:
-            turn.labels["cut_off"] = last is not before
+            turn.labels["cut_off_in_pause"] = last is not before
         self._exchanges.append(turn)
 
     def _spoke_over(self, act: Act, sound: Sound) -> None:
@@ -181,6 +181,9 @@ def _record(facts: TurnFacts, exchange: _Exchange, call: Heard) -> Record:
     if reply and is_doubtful:
         facts.marks["playback_start"] = Instant(reply[0].start, estimated=True)
     record = build_record(facts)
+    if reply and speech_end is not None:  # the script knows a pause from an early barge-in
+        record.cut_off = notes.CUT_OFF in facts.notes
+        record.inferred = [name for name in record.inferred if name != "cut_off"]
     if record.status == "superseded" and notes.CUT_OFF not in facts.notes:
         record.status = "no_reply"  # however short the wait: the caller did not choose to go on
     if record.status == "answered":

@@ -130,6 +130,13 @@ def test_barge_in_to_silence(streams):
     assert (first.attributes["talked_on"], first.gap_ms) == (False, 0)
 
 
+def test_an_early_barge_in_is_not_a_cut_off():
+    first, _ = call(
+        Agent((500, LONG), (900, SHORT), stops_after=240), say(), say(into_reply_ms=200)
+    )
+    assert (first.barge_in_ms, first.cut_off) == (near(240), False)
+
+
 def test_the_next_sentence_of_an_agent_that_talks_on_is_not_an_answer():
     sentences = np.concatenate([tone(2_200), quiet(900), tone(1_000)])
     agent = Agent((500, sentences), (3_000, SHORT))
@@ -159,13 +166,14 @@ def paused(ms):
 
 def test_a_patient_agent_makes_one_turn_of_an_utterance_with_a_pause():
     (record,) = call(Agent((900, SHORT), gap=800), paused(600))
-    assert (record.heard_ms, record.attributes["cut_off"]) == (near(900), False)
+    assert (record.heard_ms, record.attributes["cut_off_in_pause"]) == (near(900), False)
 
 
 def test_an_agent_that_answers_in_the_pause_cuts_the_caller_off():
     cut, rest = call(Agent((400, LONG), (450, SHORT), stops_after=200), paused(800))
     assert (cut.heard_ms, cut.at["caller_resumed"], cut.barge_in_ms) == near((400, 800, 200), 2)
-    assert (cut.notes, rest.attributes["cut_off"]) == ([notes.CUT_OFF], True)
+    assert (cut.notes, rest.attributes["cut_off_in_pause"]) == ([notes.CUT_OFF], True)
+    assert (cut.cut_off, rest.cut_off) == (True, False)
     assert (rest.id, rest.heard_ms) == ("q", near(450))
 
 
