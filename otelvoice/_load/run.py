@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import otelvoice
+from otelvoice._load.attempts import measure_level
 from otelvoice._load.driver import Attempt, run_level, schedule
-from otelvoice._load.results import LoadTest, conclude, measure_level
+from otelvoice._load.results import LoadTest, conclude
 from otelvoice._load.targets import Target
 from otelvoice._load.usage import UsageMeter
 from otelvoice._support.errors import UserError

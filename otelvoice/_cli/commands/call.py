@@ -22,6 +22,7 @@ _CALLS_FOR_A_VERDICT = 8  # with fewer than 7, `compare --pair-by` can never rul
 
 
 def add_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s URL --out DIR [options] [-- COMMAND ...]"
     parser.value("url", "URL", "where the agent is, such as ws://localhost:8765/ws")
     usual = "default: the script's; else twilio, but webrtc for http:// and livekit for tcp://"
     parser.value("--protocol", "NAME", f"{', '.join(PROTOCOLS)} ({usual})")
