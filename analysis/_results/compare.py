@@ -21,7 +21,7 @@ from otelvoice.analysis._results.change_verdict import (
 )
 from otelvoice.analysis._results.report import REPORT_FORMAT
 from otelvoice.analysis._results.sample_size import growth_for_the_centre, growth_for_the_tail
-from otelvoice.analysis._turns.extents import IN_THE_APP, extents_in
+from otelvoice.analysis._turns.extents import BY_A_CALLER, IN_THE_APP, extents_in
 from otelvoice.analysis._turns.labels import label
 from otelvoice.analysis._turns.plausibility import doubt_about
 from otelvoice.analysis._turns.significance import Floats, Numbers, Paired, Unpaired, linked_groups
@@ -149,8 +149,11 @@ def compare(a: TurnTable, b: TurnTable, pair_by: Sequence[str] = ()) -> Comparis
 def _measures_of(turns: TurnTable) -> list[str]:
     notes = turns.answered.remarks()[1]
     extents = extents_in(notes)
-    has_others = sum(notes[extent.note] for extent in extents) < len(turns.answered)
-    return sorted({extent.title for extent in extents} | ({IN_THE_APP} if has_others else set()))
+    codes, sources = turns.answered.labels("source")
+    called = int((codes == sources.index("call")).sum()) if "call" in sources else 0
+    has_others = called + sum(notes[extent.note] for extent in extents) < len(turns.answered)
+    titles = [extent.title for extent in extents] + [BY_A_CALLER] * bool(called)
+    return sorted({*titles, *[IN_THE_APP] * has_others})
 
 
 def _common_total(sides: list[TurnTable], measures_differ: bool) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from enum import Enum
 
 IN_THE_APP = "the wait inside the app"
+BY_A_CALLER = "the wait as `otelvoice call` heard it"
 
 
 class Extent(Enum):

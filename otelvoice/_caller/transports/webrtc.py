@@ -50,9 +50,7 @@ class WebRtc(HttpTransport):
 
     async def connect(self) -> None:
         # With no list at all, aiortc would ask Google's STUN server for this machine's address.
-        bundle = aiortc.RTCBundlePolicy.MAX_BUNDLE
-        configuration = aiortc.RTCConfiguration(iceServers=[], bundlePolicy=bundle)
-        peer = self._peer = aiortc.RTCPeerConnection(configuration)
+        peer = self._peer = aiortc.RTCPeerConnection(aiortc.RTCConfiguration(iceServers=[]))
         self._microphone = _Microphone()
         peer.addTrack(self._microphone)
         channel = peer.createDataChannel("chat")

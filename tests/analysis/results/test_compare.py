@@ -113,3 +113,11 @@ def test_the_command(rng, tmp_path, cli):
     assert "have the same city" in cli.error("compare", a, b, "--pair-by", "city")
     silence = write_lines(tmp_path / "c", [{"id": "a", "status": "no_reply"}])
     assert "no turn in B was answered" in cli.error("compare", a, silence)
+
+
+def test_a_callers_waits_are_not_taken_for_those_inside_the_app(rng, tmp_path, cli):
+    inside = as_rows(simulate(rng, 10))
+    called = [row | {"attributes": {"source": "call"}} for row in inside]
+    a, b = write_lines(tmp_path / "a", inside), write_lines(tmp_path / "b", called)
+    assert "`otelvoice call` heard" in cli("compare", a, b).words
+    assert "`otelvoice call` heard" not in cli("compare", b, b).words
