@@ -13,6 +13,7 @@ from otelvoice._support.errors import UserError
 from otelvoice._support.progress import Progress
 from otelvoice.analysis._recordings.echo import Echo, find_echo
 from otelvoice.analysis._recordings.files import AudioFile
+from otelvoice.analysis._recordings.own_recordings import is_own, with_every_voice
 from otelvoice.audio._listener import HOP_S, Listener, Sound
 from otelvoice.audio._segments import Segment, find_segments
 from otelvoice.audio._silero import Floats
@@ -63,6 +64,8 @@ def read_recording(
     """`paths` is one file of two channels, or the user's file and then the agent's."""
     channels = _channels([AudioFile.at(path) for path in paths], user_channel, warn)
     sounds = listen(channels)
+    if is_own(paths[0]):
+        sounds = list(map(with_every_voice, sounds))
     sides = []
     for role, channel, sound, other in zip(
         ("caller", "agent"), channels, sounds, reversed(sounds), strict=True

@@ -96,6 +96,8 @@ def test_the_recording_holds_the_same_waits(placed, cli, framework):
         speech_end = caller[caller < sound][-1]
         assert speech_end == pytest.approx(record["speech_end_unix_ms"], abs=30, rel=0)
         assert sound - speech_end == pytest.approx(record["heard_ms"], abs=30)
+    from_audio = [r["heard_ms"] for r in cli.records(f"{stem}.wav") if r["status"] == "answered"]
+    assert from_audio == pytest.approx([record["heard_ms"] for record in records], abs=30)
 
 
 @pytest.mark.parametrize("framework", CALLS)
