@@ -17,6 +17,7 @@ from otelvoice._model.record import (
     Record,
 )
 from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Work, to_ms
+from otelvoice.analysis._results.rebuilt_turn import moved_alike, rebuilt
 
 MOST_WORK = 500  # a turn with more is taken as a chain: the replay is quadratic
 KIND_OF_STAGE = {
@@ -37,6 +38,9 @@ class Changes:
     def of(self, kind: str, ms: float) -> float:
         return max(ms * self.scale.get(kind, 1) - self.cut_ms.get(kind, 0), 0)
 
+    def only(self, kind: str) -> "Changes":
+        return Changes({kind: self.scale.get(kind, 1)}, {kind: self.cut_ms.get(kind, 0)})
+
 
 def path_of(record: Record) -> dict[str, float]:
     """In a record with no path, each stage stands for its usual work."""
@@ -45,15 +49,21 @@ def path_of(record: Record) -> dict[str, float]:
 
 
 def can_replay(record: Record, facts: TurnFacts | None) -> bool:
-    return (
-        facts is not None and record.speech_end_unix_ms is not None and len(facts.work) <= MOST_WORK
-    )
+    if facts is None:
+        return rebuilt(record) is not None
+    return record.speech_end_unix_ms is not None and len(facts.work) <= MOST_WORK
 
 
 def predict(record: Record, facts: TurnFacts | None, changes: Changes) -> Record:
     if record.status != "answered" or record.wait_ms is None:
         return record
-    if facts and can_replay(record, facts):
+    if facts is None and (turn := rebuilt(record)):
+        before, after = (build_record(_Replay(turn, record, c).run()) for c in (Changes(), changes))
+        if before.status == after.status == "answered":
+            moved = moved_alike(record, before, after)
+            is_outside = "transport" in (*changes.scale, *changes.cut_ms)  # the turn lacks it
+            return _as_chain(moved, changes.only("transport")) if is_outside else moved
+    elif facts and can_replay(record, facts):
         predicted = build_record(_Replay(facts, record, changes).run())
         if predicted.status == "answered":
             predicted.framework_wait_ms = None
@@ -64,7 +74,7 @@ def predict(record: Record, facts: TurnFacts | None, changes: Changes) -> Record
 def predict_wait(record: Record, facts: TurnFacts | None, changes: Changes) -> float:
     """The wait of `predict`, for an answered turn, without the cost of a whole record."""
     if not (facts and can_replay(record, facts)):
-        return _as_chain(record, changes).wait_ms or 0.0
+        return predict(record, facts, changes).wait_ms or 0.0
     marks = _Replay(facts, record, changes).run().marks
     sound = marks[SINCE_SPEECH_END[record.wait_field]]
     return to_ms(sound.time - marks["speech_end"].time)

@@ -18,7 +18,7 @@ def settings_table(report: Report) -> Table:
         stage = STAGE_OF_SETTING[name]
         rows.append([name_of(stage) if stage != last_stage else "", name, series(shown, "or")])
         last_stage = stage
-    return Table(["Settings of", "", ""], rows, "<<<")
+    return Table(["Stage", "setting", "value"], rows, "<<<")
 
 
 def _value(text: str) -> str:

@@ -7,8 +7,9 @@ import numpy as np
 from otelvoice._support.numbers import milliseconds
 from otelvoice.analysis._turns.table import Floats
 
-# A caller would not notice less than the first. The second keeps rare events out.
-_SMALLEST_GAIN_MS, _SMALLEST_MEAN_GAIN_MS = 100, 25
+# In the turns that a change touches: if that is most of them, and if it is only some.
+_SMALLEST_GAIN_MS, _SMALLEST_OCCASIONAL_GAIN_MS = 100, 300
+_SMALLEST_MEAN_GAIN_MS = 25
 _NEARLY_ALL = 0.9
 
 
@@ -39,7 +40,8 @@ class Finding:
 
     @property
     def is_worth_saying(self) -> bool:
-        return self.mean_gain_ms >= max(_SMALLEST_MEAN_GAIN_MS, _SMALLEST_GAIN_MS * self._share)
+        least = _SMALLEST_GAIN_MS if self._share > 0.5 else _SMALLEST_OCCASIONAL_GAIN_MS
+        return self.mean_gain_ms >= max(_SMALLEST_MEAN_GAIN_MS, least * self._share)
 
     def as_advice(self) -> Advice:
         mean, share = self.mean_gain_ms, self._share

@@ -51,7 +51,7 @@ def _timers_of(record: Record) -> tuple[tuple[str, float], ...]:
 def _shorter_timers(evidence: Evidence, among: Mask, now: Timers) -> Iterator[Finding]:
     targets = {name: to for name, (most, to) in _TIMERS.items() if now.get(name, 0) > most}
     slowest = float(np.percentile(evidence.field("transcript_ms")[among], 99))
-    if slowest and (enough := math.ceil(slowest / 50 + 1) / 20) < now.get(_STT_TIMER, 0):
+    if slowest > 0 and (enough := math.ceil(slowest / 50 + 1) / 20) < now.get(_STT_TIMER, 0):
         targets[_STT_TIMER] = enough
     said = set()
     for name, target in targets.items():

@@ -11,6 +11,7 @@ from otelvoice.analysis._turns.table import TurnTable
 
 from support.cli import write_lines
 from support.simulated_bot import Bot
+from support.stored import DATA
 
 
 def mean_wait(bot):
@@ -194,3 +195,24 @@ def test_a_much_worse_tail_in_few_calls_is_not_called_faster(cli, tmp_path):
     assert words.count("on each side") == 1
     assert f"measure about {few['more_calls']} more calls" in words
     assert analysis.compare(*sides(8 + few["more_calls"]))["verdict"] == "slower"
+
+
+@pytest.mark.parametrize(
+    "kind", ["endpoint", "asr_final", "retrieve", "llm", "tool", "text_buffer", "tts"]
+)
+@pytest.mark.parametrize("call", ["livekit-seed1", "livekit-seed2", "pipecat-seed1"])
+def test_a_frameworks_records_are_replayed_as_its_spans_are(call, kind):
+    spans = DATA / call / "spans.jsonl.gz"
+    if kind in analysis.report(spans)["path"]:
+        from_spans, from_records = (
+            analysis.whatif(given, cut={kind: 200})["metrics"]["wait_ms"]["mean"]
+            for given in (spans, analysis.records(spans))
+        )
+        assert from_records == pytest.approx(from_spans, abs=30)  # one odd turn in eight
+
+
+def test_records_know_that_the_transcript_holds_the_turn_up():
+    bot = Bot(user_speech_timeout=1.2, stt=900, labels={"framework": "pipecat"})
+    true = mean_wait(bot) - mean_wait(replace(bot, user_speech_timeout=0.3))
+    advice = advise(TurnTable.of(bot.turns().records()))[0]
+    assert advice.gain_ms == pytest.approx(true, abs=5)
