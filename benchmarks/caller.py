@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import soundfile
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -82,15 +83,19 @@ def load(folder, calls=100):
         os.sched_setaffinity(agent.pid, {cores[-1]})
         url = f"ws://127.0.0.1:{port}/twilio?delay={DELAY_MS}&reply=4000&chunk=20&greeting=300"
         began = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        psutil.cpu_percent()
         options = [url, *TWENTY_TURNS[:16], "--concurrency", calls]
         turns = call(folder / "load", *options, core=cores[0])
         cpu_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - began[1]
         share = cpu_s / (time.monotonic() - began[0])
+        agent_share = sum(psutil.Process(agent.pid).cpu_times()[:2]) * share / cpu_s
+        other = max(psutil.cpu_percent() / 100 * psutil.cpu_count() - share - agent_share, 0)
     summary = json.loads((folder / "load/caller.json").read_text())
     print(
         f"{calls} calls on one core: frames were {summary['late_p99_ms']:.1f} ms late at p99 and "
         f"{summary['late_max_ms']:.1f} ms at worst, using {share:.0%} "
-        f"of it. Error: {describe([turn['heard_ms'] - DELAY_MS for turn in turns])}"
+        f"of it. Error: {describe([turn['heard_ms'] - DELAY_MS for turn in turns])}. "
+        f"Other work took {other:.0%} of a core"
     )
 
 

@@ -11,12 +11,12 @@ from otelvoice._caller import notes
 from otelvoice._caller.dialogue import FRAME, Dialogue, Patience
 from otelvoice._caller.earpiece import SECOND
 from otelvoice._caller.errors import CallFailed
+from otelvoice._caller.recording import Recording
 from otelvoice._caller.script import Script
 from otelvoice._caller.sounds import Sound
 from otelvoice._caller.transports.base import SLIP, Transport
 from otelvoice._caller.turns import Heard, failed_call, records_of
 from otelvoice._live.audio import Audio
-from otelvoice._live.recorder import AGENT, CALLER, Recorder
 from otelvoice._model.record import Record
 from otelvoice._model.turn import NS_PER_MS, to_ms
 
@@ -47,7 +47,7 @@ class Call:
         start = self._now()
         self._dialogue = Dialogue(script, patience, self._earpiece, transport.rate, start)
         self._jitter = round(script.jitter_ms * NS_PER_MS)
-        self._recorder = Recorder(recordings, transport.connected_at, lambda: transport.call_id)
+        self._recording = Recording(recordings, transport.connected_at, transport.call_id)
         self._spoken, self._recorded_until = bytearray(), start
         self._late_ms = array("f")
         self._slips: list[Sound] = []
@@ -69,13 +69,13 @@ class Call:
             if isinstance(outcome, CallFailed):
                 failure = str(outcome)
             elif isinstance(outcome, Exception) and not isinstance(outcome, ConnectionError):
-                self._recorder.close()
+                self._recording.close()
                 raise outcome
         if not we_hung_up:  # the agent's last words are heard out
             end = max(end, self._earpiece.ends_at)
         self._earpiece.stop(end)
         self._record(end)
-        self._recorder.close()
+        self._recording.close()
         return self._result(end, we_hung_up, failure, labels)
 
     async def _speak(self) -> None:
@@ -109,10 +109,7 @@ class Call:
         spoken = Audio(self._recorded_until, bytes(self._spoken), self._transport.rate, 1)
         self._spoken.clear()
         self._recorded_until += spoken.duration
-        for channel, audio in (CALLER, spoken), (AGENT, self._earpiece.take_played(now)):
-            if audio and audio.pcm:
-                self._recorder.add(channel, audio)
-        self._recorder.flush()
+        self._recording.add(spoken, self._earpiece.take_played(now))
 
     def _result(
         self, end: int, we_hung_up: bool, failure: str | None, labels: Mapping[str, object]

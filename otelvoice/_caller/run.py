@@ -82,13 +82,25 @@ def phone(
     """
     transport_class(plan.address.protocol).check(plan.address)
     runner = _Runner(plan, out, say)
-    gc.freeze()  # or each collection would hold the calls up while it went through the libraries
     try:
-        asyncio.run(runner.place_all(watch))  # it would take seconds to `repr` a large result
+        with _brief_collections():
+            asyncio.run(runner.place_all(watch))  # it would take seconds to `repr` a large result
         return runner.run
     finally:
-        gc.unfreeze()
         finish_recordings()
+
+
+@contextmanager
+def _brief_collections() -> Iterator[None]:
+    """The garbage collector holds every call up, so it must have few objects to go through."""
+    before = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(1_000, 10, 10)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+        gc.unfreeze()
 
 
 class _Runner:

@@ -3,7 +3,7 @@
 import io
 from binascii import a2b_base64, b2a_base64
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import soundfile
@@ -14,6 +14,7 @@ from otelvoice._tracing.items.containers import audio_start
 _G711 = {"mulaw": "ULAW", "alaw": "ALAW"}
 
 
+@lru_cache(1_024)  # most frames are silence, and every call says the same
 def to_base64(pcm: bytes, codec: str) -> str:
     if codec in _G711:
         pcm = _tables(codec)[0][np.frombuffer(pcm, "<u2")].tobytes()
