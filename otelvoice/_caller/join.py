@@ -109,7 +109,7 @@ def _with_stages(ours: Record, theirs: Record, sounds_unix_ms: Sequence[float]) 
     at |= {name: ms for name, ms in ours.at.items() if name in _HEARD_INSTANTS}
     at["playback_start"] = heard
     inferred = [name for name in theirs.inferred if name not in (*_HEARD_INSTANTS, *_HEARD_FIELDS)]
-    if doubtful or "speech_end" in theirs.inferred:
+    if "heard_ms" in doubtful or "speech_end" in theirs.inferred:
         doubtful.add("transport_ms")
     said = [*ours.notes, *theirs.notes]
     if excess > AGREEMENT_MS:

@@ -12,7 +12,7 @@ MAY_BE_LATE_ANSWER = "The turn before got no answer in time, so this answer may 
 NEVER_SILENT = "The agent never fell silent, so the caller hung up. For music, set --silence-db."
 HUNG_UP = "The agent hung up before the script was over."
 NOT_CONNECTED = "The call failed, or the agent hung up, before the caller had said anything."
-SLIPPED = "The caller's own pacing slipped, so this wait may be too long. Its machine was busy."
+SLIPPED = "The caller's own pacing slipped, so the times may be wrong. Its machine was busy."
 
 NOT_IN_SPANS = "The agent's spans have no turn for this one, so it has no stages."
 NOT_HEARD = "The agent's spans show an answer that the caller did not hear."

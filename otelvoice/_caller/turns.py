@@ -35,6 +35,9 @@ class Heard:
     slips: Sequence[Sound] = ()  # when the caller was behind its schedule
     ending: str | None = None  # the note that says why the call ended early
 
+    def slipped(self, since: int, until: int) -> bool:
+        return any(slip.end >= since and slip.start <= until for slip in self.slips)
+
 
 @dataclass
 class _Exchange:
@@ -174,12 +177,15 @@ def _record(facts: TurnFacts, exchange: _Exchange, call: Heard) -> Record:
     if reply:
         times |= _reply_times(facts, exchange, call)
         since = exchange.start if speech_end is None else speech_end
-        if any(slip.end >= since and slip.start <= reply[0].start for slip in call.slips):
-            facts.notes.append(notes.SLIPPED)
+        facts.notes += [notes.SLIPPED] * call.slipped(since, reply[0].start)
     facts.marks = {name: Instant(time) for name, time in times.items() if time is not None}
     is_doubtful = notes.SLIPPED in facts.notes or notes.MAY_BE_LATE_ANSWER in facts.notes
     if reply and is_doubtful:
         facts.marks["playback_start"] = Instant(reply[0].start, estimated=True)
+    barge_in, stop = times.get("barge_in"), times.get("playback_stop")
+    if barge_in and stop and call.slipped(barge_in, stop):
+        facts.marks["playback_stop"] = Instant(stop, estimated=True)
+        facts.notes += [notes.SLIPPED] * (notes.SLIPPED not in facts.notes)
     record = build_record(facts)
     if reply and speech_end is not None:  # the script knows a pause from an early barge-in
         record.cut_off = notes.CUT_OFF in facts.notes

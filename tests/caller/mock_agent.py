@@ -135,9 +135,10 @@ class Agent:
         await asyncio.sleep(since + (delay - manner.lead) / 1000 - time.time())
         self.log["answers"].append((time.time() - since) * 1000 + manner.lead)
         self.sent_at = time.time()
-        for start in range(0, len(audio), size):
+        for number, start in enumerate(range(0, len(audio), size), 1):
             await self.play(audio[start : start + size])
-            await asyncio.sleep(0)  # the other calls' turn
+            if number % 100 == 0:
+                await asyncio.sleep(0)  # the other calls' turn
         await self.finished()
 
     def mark_came_back(self):

@@ -204,7 +204,11 @@ def test_a_phone_providers_events_and_marks(mocks, protocol, events, parameters)
     assert parameters + log["id"] in json.dumps(log["events"])
     assert log["headers"]["authorization"] == f"Bearer {TOKEN}"
     # The greeting and the last reply play for 2,650 ms. `clear` returns a mark, but no checkpoint.
-    assert [ms > 2_640 for ms in log["marks"]] == [True, *[False] * (protocol != "plivo"), True]
+    assert [ms > 2_650 - STALL_MS for ms in log["marks"]] == [
+        True,
+        *[False] * (protocol != "plivo"),
+        True,
+    ]
 
 
 def test_realtime_events_are_valid_by_openais_own_types(mocks):
