@@ -16,6 +16,7 @@ from otelvoice._model.record import (
     STAGES,
     Record,
 )
+from otelvoice._model.settings import SETTING_PREFIX
 from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Work, to_ms
 from otelvoice.analysis._results.rebuilt_turn import moved_alike, rebuilt
 
@@ -26,7 +27,9 @@ KIND_OF_STAGE = {
     "unattributed": "untraced",
 }
 _SHORTEST_VAD_SILENCE = 200 * NS_PER_MS  # the least that the frameworks advise
-_ORDER = {"asr_final": 1, "retrieve": 2, "llm": 3, "tool": 3, "tts": 4}
+_ORDER = {"asr_final": 1, "retrieve": 2, "llm": 3, "tool": 3, "tts": 4, "rest_of_reply": 5}
+_USUAL_SENTENCE_MS = 100  # for an LLM that ran so far ahead that nothing waited for its sentence
+_AT_ONCE = 40 * NS_PER_MS
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,10 @@ class _Replay:
         self._answer = find_answer(facts)
         self._speech_end = self._answer.times.get("speech_end") or 0
         self._endpoint = self._answer.times.get("endpoint") or self._speech_end
-        self._buffering = round((record.path or {}).get("text_buffer", 0) * NS_PER_MS)
+        ran_ahead = self._answer.times.get("first_token", self._endpoint) < self._endpoint
+        buffering = (record.path or {}).get("text_buffer", _USUAL_SENTENCE_MS * ran_ahead)
+        self._buffering = round(buffering * NS_PER_MS)
+        self._preempts = record.attributes.get(SETTING_PREFIX + "preemptive_generation") is True
         self._outputs: list[_Output] = []
         self._marks: dict[str, int] = {"speech_end": self._speech_end}
         self._idle_to_cut = round(changes.cut_ms.get("untraced", 0) * NS_PER_MS)
@@ -170,6 +176,8 @@ class _Replay:
         def is_needed(output: _Output) -> bool:
             if work and work.after:
                 return output.index in (None, *work.after)
+            if output.kind == "endpoint" and work and self._is_preemptive(work):
+                return False
             # What is later in the pipeline may have run ahead, and merely happened to be done.
             ran_ahead = _ORDER.get(output.kind, 0) > _ORDER.get(work.kind if work else "", 9)
             return not ran_ahead or output.was >= time - HANDOVER
@@ -183,6 +191,11 @@ class _Replay:
             cut = min(idle, self._idle_to_cut)
             idle, self._idle_to_cut = idle - cut, self._idle_to_cut - cut
         return max(output.now for output in needed) + idle
+
+    def _is_preemptive(self, work: Work) -> bool:
+        """The transcript set it off, though the decision may have come in the same moment."""
+        since = work.start - self._answer.times.get("transcript", 0)
+        return self._preempts and work.kind == "llm" and 0 <= since < _AT_ONCE
 
     def _redo(self, work: Work) -> Work:
         answer, was = self._answer, self._begins(work)
@@ -204,7 +217,11 @@ class _Replay:
         if early:
             moments[early] = start + stretch * (early - was) // (end - was)
         index = None if work.kind == "asr_final" else work.index
-        self._outputs += [_Output(then, now, index, work.kind) for then, now in moments.items()]
+        for then, now in moments.items():
+            is_rest = name == "first_token" and latest > first and then > latest
+            self._outputs.append(
+                _Output(then, now, index, "rest_of_reply" if is_rest else work.kind)
+            )
         first_output = work.first_output and moments.get(work.first_output, start + stretch)
         new_end = work.end and moments[max(moments)]
         return replace(work, start=start, end=new_end, first_output=first_output, input_ready=None)

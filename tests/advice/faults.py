@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -35,13 +36,13 @@ FAULTS = [
     ),
     Fault("long turn timer", {"turn_delay_s": 1.0}, "user_speech_timeout", "endpoint=700", PIPECAT),
     Fault("long turn timer", {"turn_delay_s": 1.3}, "min_delay", "endpoint=800", LIVEKIT),
-    Fault("STT timeout", {"stt_timeout_s": 1.1}, "ttfs_p99_latency", "endpoint=700", PIPECAT),
+    Fault("STT timeout", {"stt_timeout_s": 1.1}, "ttfs_p99_latency", "endpoint=600", PIPECAT),
     Fault(
         "no preemption", {"preemptive": False, "stt": 20}, "preemptive_generation", None, LIVEKIT
     ),
     Fault("slow STT", {"stt": 800}, "stt_streams", "asr_final=500"),
     Fault("slow retrieval", {"retrieval": 500}, "retrieval", "retrieve=450"),
-    Fault("blocked event loop", {"blocking": 700}, "event_loop", "retrieve=700"),
+    Fault("blocked event loop", {"blocking": 700}, "event_loop"),
     Fault("slow LLM", {"llm": 900}, "llm_model", "llm=500"),
     Fault("LLM retries", {"failure": 800}, "retries"),
     Fault("cold first turn", {"cold": 1000}, "warm_up"),
@@ -57,17 +58,20 @@ FAULTS = [
         *("text_aggregation_mode", "text_buffer=450", PIPECAT),
     ),
     Fault("slow TTS", {"tts": 600}, "tts_model", "tts=425"),
-    Fault("large audio chunks", {"tts_speed": 1.25}, "chunk_size", "tts=320", PIPECAT),
+    Fault("large audio chunks", {"tts_speed": 1.25}, "chunk_size", "tts=280", PIPECAT),
     Fault("leading silence", {"leading_silence": 400}, "leading_silence", "leading_silence=400"),
 ]
 
-# What a user would do on reading each piece of advice.
+# What a user would do on reading each piece of advice. For these, it gives the new value.
+_KNOB_OF_SETTING = {
+    "stop_secs": "vad_silence_s",
+    "min_silence_duration": "vad_silence_s",
+    "user_speech_timeout": "turn_delay_s",
+    "min_delay": "turn_delay_s",
+    "ttfs_p99_latency": "stt_timeout_s",
+    "chunk_size": "chunk_s",
+}
 _CURES = {
-    "stop_secs": {"vad_silence_s": 0.2},
-    "min_silence_duration": {"vad_silence_s": 0.25},
-    "user_speech_timeout": {"turn_delay_s": 0.3},
-    "min_delay": {"turn_delay_s": 0.5},
-    "ttfs_p99_latency": {"stt_timeout_s": 0.4},
     "preemptive_generation": {"preemptive": True},
     "stt_streams": {"stt": 300},
     "retrieval": {"retrieval": 50},
@@ -80,12 +84,13 @@ _CURES = {
     "text_aggregation_mode": {"short_first_sentence": True},
     "first_sentence": {"short_first_sentence": True},
     "tts_model": {"tts": 175},
-    "chunk_size": {"chunk_s": 0.1},
     "leading_silence": {"trims_silence": True},
 }
 
 
 def cured(knobs, advice):
+    if knob := _KNOB_OF_SETTING.get(advice["setting"]):
+        return replace(knobs, **{knob: float(re.search(r"\. At ([\d.]+)", advice["text"])[1])})
     if "With TOKEN" in advice["text"]:
         return replace(knobs, by_token=True)
     return replace(knobs, **_CURES.get(advice["setting"], {}))

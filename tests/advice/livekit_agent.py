@@ -7,7 +7,7 @@ import asyncio
 import time
 
 from knobs import Knobs
-from livekit import agents
+from livekit import agents, rtc
 from livekit.agents import inference, tokenize, tts
 from livekit.plugins import openai
 
@@ -36,8 +36,12 @@ class Shop(agents.Agent):
     async def tts_node(self, text, model_settings):
         is_leading = KNOBS.trims_silence
         async for frame in agents.Agent.default.tts_node(self, text, model_settings):
-            if not (is_leading := is_leading and not any(frame.data)):
-                yield frame
+            audio = bytes(frame.data)
+            if is_leading:
+                audio = audio[(len(audio) - len(audio.lstrip(b"\0"))) // 2 * 2 :]
+                is_leading = not audio
+            if audio:
+                yield rtc.AudioFrame(audio, frame.sample_rate, 1, len(audio) // 2)
 
 
 @server.rtc_session()

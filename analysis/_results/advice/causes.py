@@ -10,7 +10,7 @@ from otelvoice.analysis._results.patterns import first_turn_extra, growth, turn_
 from otelvoice.analysis._turns.statistics import median
 from otelvoice.analysis._turns.table import Floats
 
-_SMALL_CHUNK_S = 0.1
+_SMALL_CHUNK_S = 0.15  # a resampler after the TTS holds back most of a smaller one
 _LONG_STALL_MS, _STALL_THAT_COUNTS_ALONE_MS = 100, 300
 _ENOUGH_TO_COMPARE = 3
 _SERVICES = {"llm": "LLM", "tts": "TTS", "asr_final": "STT"}
@@ -20,6 +20,7 @@ _APP_CODE = {
     "retrieve": "in the code that runs before the LLM",
     "tool": "in a tool",
 }
+_AT_BEST_MS = {"llm": 300, "tts": 150}  # what a request that was under way would still have taken
 _UNLIKELY = {"endpoint": 3}  # timers run on through a stall
 
 
@@ -66,7 +67,10 @@ def _blocked_loop(evidence: Evidence) -> Iterator[Finding]:
     if (~is_stalled).sum() >= _ENOUGH_TO_COMPARE:  # a stall costs less while a service is at work
         lost = np.clip(waits - median(waits[~is_stalled]), 0, lost)
     found = dict(_by_likeliest_kind(evidence, lost, tuple(evidence.took)))
-    gains = {kind: evidence.explain(kind, ms) for kind, ms in found.items()}
+    gains = {
+        kind: evidence.explain(kind, np.minimum(ms, evidence.took[kind] - _AT_BEST_MS.get(kind, 0)))
+        for kind, ms in found.items()
+    }
     if stage := max(gains, key=lambda kind: gains[kind].sum(), default=None):
         where = f", probably {_APP_CODE[stage]}" if stage in _APP_CODE else ""
         yield Finding(
