@@ -3,13 +3,14 @@
     python benchmarks/advice.py [--only TEXT] [--calls 1] [--at-once 2] [--keep FOLDER]
 
 The bots are Pipecat's and LiveKit's, with their real OpenAI clients and providers on loopback. Each
-wait is the one that `otelvoice call` heard. A fault takes two calls of about 35 s.
+wait is the one that `otelvoice call` heard. A fault takes two calls of about a minute.
 """
 
 import argparse
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from otelvoice import analysis
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from advice.faults import FAULTS, cured, phone, providers
+from advice.faults import FAULTS, HERE, cured, phone, providers
 from advice.knobs import Knobs
 
 
@@ -51,6 +52,18 @@ def trial(port, folder, calls, case):
     return framework, fault, first["setting"], first["gain_ms"], whatif, gain
 
 
+def guide(folder):
+    """The three runs of docs/guides/under-one-second.md."""
+    slow = {"vad_silence_s": 0.8, "turn_delay_s": 0.1, "short_first_sentence": False}
+    first = Knobs(llm=200, tts=100, tts_speed=1.5, **slow)
+    second = replace(first, short_first_sentence=True, chunk_s=0.2)
+    runs = {"first": first, "second": second, "third": replace(second, vad_silence_s=0.2)}
+    flags = "--script", HERE / "pausing_caller.toml", "--calls=8", "--concurrency=2"
+    with providers() as port:
+        for name, knobs in runs.items():
+            print(phone("pipecat", knobs, port, folder / name, *flags, rounds=0))
+
+
 def main(options, folder):
     cases = [
         (framework, fault)
@@ -81,6 +94,7 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=1)
     parser.add_argument("--at-once", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="keep the calls here, and reuse any that are")
+    parser.add_argument("--guide", type=Path, help="only place the guide's calls, in this folder")
     with tempfile.TemporaryDirectory() as scratch:
         given = parser.parse_args()
-        main(given, given.keep or Path(scratch))
+        guide(given.guide) if given.guide else main(given, given.keep or Path(scratch))

@@ -30,9 +30,12 @@ def rebuilt(record: Record) -> TurnFacts | None:
     if tool_ms := path.get("tool"):  # and the request that chose the tool
         add("llm", asked - tool_ms - max(path.get("llm", 0) - llm_ms, 0), asked - tool_ms)
         add("tool", asked - tool_ms, asked)
-    add("llm", asked, max(text, at["first_token"]), at["first_token"])
+    done = text if record.llm_done_ms is None else at["endpoint"] + record.llm_done_ms
+    add("llm", asked, max(done, at["first_token"]), at["first_token"])
     add("tts", text, at["first_audio"], at["first_audio"])
     marks = {"speech_end": 0, "endpoint": at["endpoint"]}
+    if "first_text" in at:
+        marks["first_text"] = at["first_text"]
     marks["playback_start"] = at["playback_start"] - path.get("transport", 0)
     if "leading_silence" in path:
         marks["leading_silence_start"] = marks["playback_start"] - path["leading_silence"]

@@ -58,7 +58,7 @@ FAULTS = [
         *("text_aggregation_mode", "text_buffer=450", PIPECAT),
     ),
     Fault("slow TTS", {"tts": 600}, "tts_model", "tts=425"),
-    Fault("large audio chunks", {"tts_speed": 1.25}, "chunk_size", "tts=280", PIPECAT),
+    Fault("large audio chunks", {"tts_speed": 1.25}, "chunk_size", "tts=240", PIPECAT),
     Fault("leading silence", {"leading_silence": 400}, "leading_silence", "leading_silence=400"),
 ]
 
@@ -106,7 +106,7 @@ def providers():
             process.terminate()
 
 
-def phone(framework, knobs: Knobs, providers_port, out, *flags):
+def phone(framework, knobs: Knobs, providers_port, out, *flags, rounds=2):
     """Starts the bot under `otelvoice call`, and gives the folder of its turns."""
     port = free_port()
     if framework == "pipecat":
@@ -115,7 +115,9 @@ def phone(framework, knobs: Knobs, providers_port, out, *flags):
         url = f"tcp://127.0.0.1:{port}"
         bot = ["-m", "livekit.agents", "console", HERE / "livekit_agent.py"]
         bot += ["--connect-addr", f"127.0.0.1:{port}"]
-    flags += tuple(f"--say={QUESTIONS / name}.flac" for name in ("hours", "delivery", "rent") * 2)
+    flags += tuple(
+        f"--say={QUESTIONS / name}.flac" for name in ("hours", "delivery", "rent") * rounds
+    )
     call = ["-m", "otelvoice", "call", url, "--out", out, *flags, "--", sys.executable, *bot]
     environment = {"KNOBS": json.dumps(asdict(knobs)), "PROVIDERS_PORT": str(providers_port)}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, (str(HERE), os.getenv("PYTHONPATH"))))

@@ -10,7 +10,7 @@ from otelvoice.analysis._results.patterns import first_turn_extra, growth, turn_
 from otelvoice.analysis._turns.statistics import median
 from otelvoice.analysis._turns.table import Floats
 
-_SMALL_CHUNK_S = 0.15  # a resampler after the TTS holds back most of a smaller one
+_SMALL_CHUNK_S = 0.2  # Pipecat's resampler to 8 kHz gives nothing until it has 0.16 s
 _LONG_STALL_MS, _STALL_THAT_COUNTS_ALONE_MS = 100, 300
 _ENOUGH_TO_COMPARE = 3
 _SERVICES = {"llm": "LLM", "tts": "TTS", "asr_final": "STT"}
@@ -46,7 +46,7 @@ def _retries(evidence: Evidence) -> Iterator[Finding]:
 def _chunk_fill(evidence: Evidence) -> Iterator[Finding]:
     filling = evidence.field("chunk_fill_ms")
     size_s = evidence.usual("chunk_size", filling > 0)
-    if "tts" in evidence.took and isinstance(size_s, float | int) and size_s > 2 * _SMALL_CHUNK_S:
+    if "tts" in evidence.took and isinstance(size_s, float | int) and size_s > 1.5 * _SMALL_CHUNK_S:
         yield Finding(
             "tts",
             "chunk_size",

@@ -43,7 +43,7 @@ def stored(tmp_path, bot, name="turns.jsonl", **sizes):
         ({"growth": 150}, "llm", "prompt_length", {"growth": 0}),
         ({"sentence": 450}, "text_buffer", "first_sentence", {"sentence": 80}),
         ({"tts": 600}, "tts", "tts_model", {"tts": 175}),
-        ({"tts_speed": 1.25}, "tts", "chunk_size", {"chunk_size": 0.15}),
+        ({"tts_speed": 1.25}, "tts", "chunk_size", {"chunk_size": 0.2}),
         ({"leading_silence": 300}, "leading_silence", "leading_silence", {"leading_silence": 0}),
     ],
     ids=str,
@@ -118,7 +118,7 @@ def test_many_turns_give_the_advice_of_a_few():
 
 
 def test_a_report_shows_the_settings_and_ends_with_three_changes(cli, tmp_path):
-    bot = Bot(stop_secs=0.8, llm=720, sentence=350, leading_silence=150, tts_speed=1)
+    bot = Bot(stop_secs=0.8, llm=660, sentence=300, leading_silence=150, tts_speed=1)
     path = stored(tmp_path, bot)
     advice = cli.report(path)["advice"]
     assert [each["setting"] for each in advice] == ["stop_secs", "chunk_size", "llm_model"]
