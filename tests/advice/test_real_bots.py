@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from otelvoice import analysis
-
 from advice.faults import phone, providers
 from advice.knobs import Knobs
+from otelvoice import analysis
 
 pytestmark = pytest.mark.realtime
 pytest.importorskip("pipecat.services.openai.llm")
