@@ -20,6 +20,7 @@ def from_sdk(span: ReadableSpan) -> Span:
         [Event(event.name, event.timestamp, plain(event.attributes)) for event in span.events],
         span.resource.attributes,
         not span.status.is_ok,
+        span.status.description or "",
     )
 
 

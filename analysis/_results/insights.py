@@ -6,20 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from otelvoice._model.record import Record
 from otelvoice._model.settings import SETTING_PREFIX
+from otelvoice.analysis._results.worst import WorstTurn, worst_turns
 from otelvoice.analysis._turns.table import TurnTable
 
 _WORST_LISTED = 5
 _MOST_KEYS, _MOST_VALUES = 12, 50  # a label with more values than that names callers, not groups
-
-
-@dataclass(frozen=True)
-class WorstTurn:
-    id: str | None
-    conversation_id: str | None
-    wait_ms: float
-    mostly: str | None
 
 
 @dataclass(frozen=True)
@@ -61,23 +53,14 @@ def slowest_labels(table: TurnTable) -> list[LabelWait]:
 
 def find_tail(table: TurnTable) -> Tail | None:
     count = len(table.timed)
+    worst = worst_turns(table, _WORST_LISTED)
     if count < 3:
-        return None
+        return Tail(0, 0, {}, worst) if table.counts()["no_reply"] else None
     ordered = table.timed.take(np.argsort(table.timed["wait_ms"], kind="stable"))
     slowest = ordered.take(slice(-math.ceil(count / 20), None))
     centre, reach = math.ceil(count / 2) - 1, count // 20
     extra = difference(slowest, ordered.take(slice(centre - reach, centre + reach + 1)))
-    worst = ordered.take(slice(None, -_WORST_LISTED - 1, -1))
-    listed = [
-        WorstTurn(r.id, r.conversation_id, r.wait_ms or 0.0, largest_part(r, worst.has_paths()))
-        for r in worst.records()
-    ]
-    return Tail(len(slowest), round(sum(extra.values()), 3), extra, listed)
-
-
-def largest_part(record: Record, by_path: bool = True) -> str | None:
-    parts = (by_path and record.path) or {name: ms for name, ms in record.stages.items() if ms}
-    return max(parts, key=parts.__getitem__, default=None)
+    return Tail(len(slowest), round(sum(extra.values()), 3), extra, worst)
 
 
 def difference(these: TurnTable, those: TurnTable) -> dict[str, float]:

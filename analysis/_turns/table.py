@@ -30,12 +30,16 @@ SEGMENTS = ("endpoint_and_asr", "to_llm_input", "to_first_token", "to_sound")
 # The keys of `path` that have a column. A path with any other key is read from its record.
 KINDS = tuple(STAGE_OF_KIND)
 # Text is stored as a hash, so only one record need be read for all the turns that share it.
-_ABOUT = ("time", "status", "estimated", "path", "call", "labels", "remarks", "cut_off")
+_ABOUT = (
+    *("time", "end", "status", "failed", "estimated", "path"),
+    *("call", "call_id", "labels", "remarks", "cut_off"),
+)
 COLUMNS = (*_ABOUT, *METRICS, *SEGMENTS, *(PATH + kind for kind in KINDS))
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
+Columns = Callable[[str], Floats]
 Fetch = Callable[[list[int]], Sequence[Turn]]
 
 _NO_PATH, _USUAL_PATH, _CUSTOM_PATH = range(3)
@@ -54,14 +58,18 @@ def row_of(record: Record) -> bytes:
     path, estimated = record.path or {}, 0
     if record.inferred:
         estimated = sum(record.is_estimate(name) << bit for bit, name in enumerate(METRICS))
+    call = fingerprint(record.call_id)
     values = (
         record.time,
+        record.last_time,
         _STATUS[record.status],
+        record.what_failed is not None,
         estimated,
         _NO_PATH if not path else _USUAL_PATH if _KINDS.issuperset(path) else _CUSTOM_PATH,
-        (record.conversation_id and _fingerprint(record.conversation_id)) or 0,
-        _fingerprint(record.attributes),
-        _fingerprint((record.problems, record.notes)) if record.problems or record.notes else 0,
+        call if record.conversation_id else 0,
+        call,
+        fingerprint(record.attributes),
+        fingerprint((record.problems, record.notes)) if record.problems or record.notes else 0,
         record.cut_off and (_CUT_OFF_ESTIMATED if "cut_off" in record.inferred else 1),
         *record.metrics(),
         *_segments(record),
@@ -70,7 +78,7 @@ def row_of(record: Record) -> bytes:
     return _pack(*[math.nan if value is None else value for value in values])
 
 
-def _fingerprint(value: object) -> int:
+def fingerprint(value: object) -> int:
     return _hash(encode_json(value))
 
 
@@ -106,7 +114,7 @@ def _segments(record: Record) -> list[float | None]:
 class TurnTable:
     """Turns in time order, as rows of `COLUMNS`. `fetch` reads the full turns of some rows."""
 
-    def __init__(self, table: Floats, rows: Indices, fetch: Fetch) -> None:
+    def __init__(self, table: Columns, rows: Indices, fetch: Fetch) -> None:
         self._table, self.rows, self._fetch = table, rows, fetch
 
     @classmethod
@@ -121,13 +129,13 @@ class TurnTable:
     @classmethod
     def of_rows(cls, rows: bytes | bytearray, fetch: Fetch) -> "TurnTable":
         table = np.frombuffer(rows).reshape(-1, len(COLUMNS))
-        return cls(table, np.arange(len(table)), fetch)
+        return cls(lambda name: table[:, _PLACE[name]], np.arange(len(table)), fetch)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, column: str) -> Floats:
-        return self._table[:, _PLACE[column]][self.rows]
+        return self._table(column)[self.rows]
 
     def take(self, which: Indices | NDArray[np.bool_] | slice) -> "TurnTable":
         return TurnTable(self._table, self.rows[which], self._fetch)
@@ -147,10 +155,15 @@ class TurnTable:
     def records(self) -> list[Record]:
         return [record for record, _ in self.turns()]
 
+    def has_status(self, *statuses: str) -> NDArray[np.bool_]:
+        return np.array([name in statuses for name in STATUSES])[self._statuses]
+
+    @cached_property
+    def _statuses(self) -> Indices:
+        return self["status"].astype(np.intp)
+
     def with_status(self, *statuses: str) -> "TurnTable":
-        return self.take(
-            np.array([name in statuses for name in STATUSES])[self["status"].astype(int)]
-        )
+        return self.take(self.has_status(*statuses))
 
     def known(self, metric: str) -> "TurnTable":
         return self.take(~np.isnan(self[metric]))
@@ -265,7 +278,7 @@ class TurnTable:
         return turns.take(chosen[: 2 * SOME_TURNS])
 
     def counts(self) -> dict[str, int]:
-        counts = np.bincount(self["status"].astype(int), minlength=len(STATUSES)).tolist()
+        counts = np.bincount(self._statuses, minlength=len(STATUSES)).tolist()
         return {"total": len(self), **dict(zip(STATUSES, counts, strict=True))}
 
     def conversations(self) -> int:

@@ -25,9 +25,11 @@ from otelvoice.analysis._views.wording import (
     name_of,
     range_text,
     series,
+    wait_of,
 )
 
 _GROUPS_SHOWN, _NOTES_SHOWN, _TURNS_NAMED, _LONGEST_LABEL = 12, 3, 3, 28
+_LONGEST_FAILURE = 120
 _PERCENTILES, _KEY_TITLE = ("p50", "p95", "p99"), "name in budgets"
 _ASIDES = (
     *("perceived_ms", "transcript_ms", "llm_ttft_ms", "tool_ms", "tts_ttfa_ms"),
@@ -148,8 +150,10 @@ def _groups(groups: list[Group]) -> Table:
 
 
 def _slow_turns(tail: Tail | None) -> list[Cell]:
-    if tail is None or tail.extra_ms < 1:
+    if tail is None:
         return []
+    if tail.extra_ms < 1:
+        return _worst_turns(tail) * any(turn.status == "no_reply" for turn in tail.worst)
     subject = "turn waits" if tail.n == 1 else "5% of turns wait on average"
     text = f"The slowest {subject} {milliseconds(tail.extra_ms)} ms longer than a typical turn"
     largest = [(k, ms) for k, ms in tail.extra_by_kind_ms.items() if ms > tail.extra_ms / 10][:2]
@@ -157,11 +161,16 @@ def _slow_turns(tail: Tail | None) -> list[Cell]:
         spent = [f"{milliseconds(ms)} ms more on {name_in_sentence(kind)}" for kind, ms in largest]
         spent += ["less on other work"] * (sum(ms for _, ms in largest) > tail.extra_ms + 1)
         text += f", spending {series(spent)}"
-    worst = (
-        f"{_shorten(turn.id or 'one with no id')} ({milliseconds(turn.wait_ms)} ms)"
+    return [f"{text}.", *_worst_turns(tail)]
+
+
+def _worst_turns(tail: Tail) -> list[Cell]:
+    named = [
+        f"{_shorten(turn.id or 'one with no id')} ({wait_of(turn)}"
+        + (f"; {turn.what_failed[:_LONGEST_FAILURE]})" if turn.what_failed else ")")
         for turn in tail.worst[:_TURNS_NAMED]
-    )
-    return [f"{text}.", f"The ids of the slowest turns are {series(worst)}."]
+    ]
+    return [f"The ids of the slowest turns are {series(named)}."]
 
 
 def _patterns(report: Report) -> list[Cell]:

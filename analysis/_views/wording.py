@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from otelvoice._model.record import PATH
 from otelvoice._support.numbers import counted, milliseconds
+from otelvoice.analysis._results.worst import WorstTurn
 from otelvoice.analysis._turns.statistics import Interval
 
 NAMES = {
@@ -89,6 +90,13 @@ def figure(ms: float | None, estimated: object = False) -> str:
 
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}."
+
+
+def wait_of(turn: WorstTurn) -> str:
+    wait = f"{figure(turn.wait_ms, turn.estimated)} ms"
+    if turn.status == "no_reply":
+        return "no answer" + f" in {wait}{' or more' * turn.at_least}" * (turn.wait_ms is not None)
+    return _WHY_LEFT_OUT.get(turn.status, "wait unknown") if turn.wait_ms is None else wait
 
 
 def series(items: Iterable[str], last: str = "and") -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from otelvoice._assembly.dialect import Unpack
-from otelvoice._assembly.values import as_string
+from otelvoice._assembly.values import as_string, failure_of
 from otelvoice._model import names
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts, Work
@@ -29,16 +29,27 @@ class Fact(Struct, gc=False):
     end: int
     failed: bool
     values: dict[str, Any]
+    failure: str | None = None
+
+    @classmethod
+    def of(cls, span: Span, values: dict[str, Any]) -> "Fact":
+        ids, failure = (span.span_id, span.parent_id), failure_of(span) if span.failed else None
+        return cls(*ids, span.name, span.start, span.end, span.failed, values, failure)
 
     def as_work(self, kind: str, first_output: int | None = None) -> Work:
         """Another program's span may end long after its first output, or with none."""
         work = Work(0, kind, self.start, self.end, "error" if self.failed else "ok", first_output)
-        work.streamed, work.span_id = True, self.id
+        work.streamed, work.span_id, work.failure = True, self.id, self.failure
+        work.name = as_string(self.values.get("tool") or self._model)
         return work
 
     def model_label(self, kind: str) -> dict[str, Any]:
+        return {f"{kind}_model": self._model} if self._model else {}
+
+    @property
+    def _model(self) -> Any:
         model = self.values.get("model")
-        return {f"{kind}_model": model} if model and model != "unknown" else {}
+        return None if model == "unknown" else model
 
 
 @dataclass
@@ -95,9 +106,7 @@ class _Trace:
 
     def add(self, span: Span) -> None:
         values = {key: value for key, value in self._dialect.extract(span).items() if value}
-        self._facts[span.span_id] = Fact(
-            span.span_id, span.parent_id, span.name, span.start, span.end, span.failed, values
-        )
+        self._facts[span.span_id] = Fact.of(span, values)
 
     def turns(self) -> list[TurnFacts]:
         turns = []

@@ -108,6 +108,7 @@ class MappedDialect:
                 "discarded": as_flag(attribute(rule.discarded or "")),
                 "filler": as_flag(attribute(rule.filler or "")),
                 "model": attribute(names.GEN_AI_LABELS["model"]),
+                "tool": attribute(names.GEN_AI_LABELS["tool"]),
             }
         for name, moment in self.instants.items():
             if not values.get("discarded") and matches(span.name, self.spans_of(moment)):
@@ -137,9 +138,7 @@ class _MappedTrace:
     def add(self, span: Span) -> None:
         self._parents[span.span_id] = span.parent_id
         if values := self._dialect.extract(span):
-            self._facts[span.span_id] = Fact(
-                span.span_id, span.parent_id, span.name, span.start, span.end, span.failed, values
-            )
+            self._facts[span.span_id] = Fact.of(span, values)
 
     def packed(self) -> None:
         return None
@@ -163,6 +162,8 @@ class _MappedTrace:
     def _turn(self, span: Fact, members: list[Fact]) -> TurnFacts:
         turn = TurnFacts(self._trace_id, span.id, span.start, span.end)
         turn.id, turn.conversation, turn.transcript = span.values["turn"]
+        if span.failed:
+            turn.outcome, turn.failure = "error", span.failure
         turn.labels = dict(span.values.get("labels", {}))
         marks = [found for fact in members for found in fact.values.get("marks", ())]
         for name, instant in sorted(marks, key=lambda found: found[1].time):

@@ -7,13 +7,22 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from otelvoice._assembly.dialect import Unpack
-from otelvoice._assembly.values import as_count, as_counts, as_flag, as_number, as_string, ms_after
+from otelvoice._assembly.values import (
+    as_count,
+    as_counts,
+    as_flag,
+    as_number,
+    as_string,
+    failure_of,
+    ms_after,
+)
 from otelvoice._model import names
 from otelvoice._model.record import TOTALS
 from otelvoice._model.span import Span
 from otelvoice._model.turn import Endpoint, Instant, Outcome, TurnFacts, Work, to_ms
 
 _OUTCOMES: dict[Any, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
+_TOOL, _MODEL = names.GEN_AI_LABELS["tool"], names.GEN_AI_LABELS["model"]
 _TEXTS = (names.TRANSCRIPT, names.REPLY)
 # A set lookup is faster than `startswith`, and a turn's span has some twenty of these.
 _NO_NEWS = frozenset((names.CONVERSATION, *TOTALS.values()))
@@ -111,6 +120,8 @@ class NativeTurn(Struct, array_like=True, gc=False):
     def _add_turn(self, span: Span) -> None:
         self._facts.start, self._facts.end = span.start, span.end
         self._facts.outcome = _outcome(span)
+        if self._facts.outcome == "error":
+            self._facts.failure = failure_of(span)
         self._facts.loop_lag_ms = as_number(span.attributes.get(TOTALS["loop_lag_ms"]))
         if names.CUT_OFF in span.attributes:  # the marks decide whether it is true
             self._facts.cut_off = False
@@ -149,6 +160,8 @@ def _outcome(span: Span) -> Outcome:
 def _work(span: Span, index: int, kind: str) -> Work:
     attributes, start = span.attributes, span.start
     work = Work(index, kind, start, span.end, span_id=span.span_id)
+    if name := attributes.get(_TOOL) or attributes.get(_MODEL):
+        work.name = str(name)
     if names.STAGE_FIRST_MS in attributes:
         work.first_output = ms_after(start, attributes[names.STAGE_FIRST_MS])
         work.first_estimated = as_flag(attributes.get(names.STAGE_FIRST_ESTIMATED))
@@ -158,6 +171,7 @@ def _work(span: Span, index: int, kind: str) -> Work:
         work.streamed, work.items = True, as_count(attributes.get(names.STAGE_ITEMS))
     if not _SELDOM.isdisjoint(attributes):
         work.outcome = _outcome(span)
+        work.failure = failure_of(span) if work.outcome == "error" else None
         work.after = as_counts(attributes.get(names.STAGE_AFTER))
         work.filler = as_flag(attributes.get(names.STAGE_FILLER))
         work.discarded = as_flag(attributes.get(names.STAGE_DISCARDED))

@@ -31,6 +31,7 @@ _YEAR_1973, _TOO_BRIEF = 10**17, 100 * NS_PER_MS
 _MODEL_OUTPUTS = ("transcript", "first_token", "first_audio")
 _MARK_IT = 'If the caller spoke again or hung up, say when with turn.mark("gave_up")'
 _TIME_ORDER = itemgetter(1, 0)
+_FAILURES_KEPT, _NO_MESSAGE = 3, "failed with no message"
 
 # Each field, from one instant to another. Those with a dot are not in the record's `at`.
 _INTERVALS = (
@@ -66,6 +67,8 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
         loop_lag_ms=turn.loop_lag_ms,
         framework_wait_ms=turn.framework_wait_ms,
         start_unix_ms=to_ms(turn.start),
+        end_unix_ms=None if turn.end is None else to_ms(turn.end),
+        what_failed=_what_failed(turn),
         text=turn.transcript,
         reply=turn.reply,
         attributes=dict(turn.labels),
@@ -101,6 +104,18 @@ def build_record(turn: TurnFacts, *, with_path: bool = True) -> Record:
         doubtful = (name for name in _MODEL_OUTPUTS if name in record.at)
         record.inferred = list(dict.fromkeys([*record.inferred, *doubtful]))
     return record
+
+
+def _what_failed(turn: TurnFacts) -> str | None:
+    failed = [work for work in turn.work if work.outcome == "error"]
+    if not failed and turn.outcome != "error":
+        return None
+    failed.sort(key=lambda work: (work.start, work.index))
+    found = [f"{w.kind.partition('.')[0]}: {w.failure or _NO_MESSAGE}" for w in failed]
+    # A stage's error that ended the turn too is told once.
+    if turn.outcome == "error" and not any(work.failure == turn.failure for work in failed):
+        found.append(f"turn: {turn.failure or _NO_MESSAGE}")
+    return "; ".join(list(dict.fromkeys(found))[:_FAILURES_KEPT])
 
 
 def _wait_end(answer: Answer) -> int | None:

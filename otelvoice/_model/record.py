@@ -74,6 +74,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     problems: list[str] = []
     start_unix_ms: float | None = None
     speech_end_unix_ms: float | None = None
+    end_unix_ms: float | None = None
     at: dict[str, float] = {}
     e2e_ms: float | None = None
     heard_ms: float | None = None
@@ -105,6 +106,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     path: dict[str, float] | None = None
     inferred: list[str] = []
     notes: list[str] = []
+    what_failed: str | None = None
     text: str | None = None
     reply: str | None = None
     attributes: dict[str, Any] = {}
@@ -121,6 +123,19 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     @property
     def time(self) -> float | None:
         return self.start_unix_ms if self.speech_end_unix_ms is None else self.speech_end_unix_ms
+
+    @property
+    def last_time(self) -> float | None:
+        """The last moment that is known of the turn."""
+        if (time := self.time) is None:
+            return None
+        latest = max((self.wait_ms or 0, self.waited_ms or 0, *self.at.values()))
+        return max(time + latest, self.end_unix_ms or 0)
+
+    @property
+    def call_id(self) -> str:
+        """What its call is listed as. A turn that names no conversation goes by its own id."""
+        return self.conversation_id or self.id or self.span_id or "unnamed"
 
     def metric(self, name: str) -> float | None:
         """The value of one of `METRICS`, or of a key of `path`."""

@@ -23,3 +23,4 @@ class Span(Struct, gc=False):
     events: Sequence[Event]
     resource: Mapping[str, Any]
     failed: bool = False
+    status_message: str = ""

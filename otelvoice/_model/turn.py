@@ -37,6 +37,8 @@ class Work(Struct, array_like=True, gc=False):
     span_id: str | None = None
     real_time_factor: float | None = None
     first_estimated: bool = False  # `first_output` may be early or late
+    name: str | None = None  # of its tool or model
+    failure: str | None = None  # the error's message
 
     @property
     def finished(self) -> int | None:
@@ -86,6 +88,7 @@ class TurnFacts(Struct, array_like=True, gc=False):
     in_progress: bool = False  # more of its spans are likely to come
     loop_lag_ms: float | None = None
     cut_off: bool | None = None  # False where the marks would show it, had the caller gone on
+    failure: str | None = None  # the message of an error that ended the turn itself
 
     @property
     def endpoint(self) -> Endpoint | None:

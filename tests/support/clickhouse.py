@@ -56,6 +56,7 @@ def insert(client, spans, table="otel.otel_traces"):
             "SpanAttributes": _as_strings(span.attributes),
             "Duration": span.end - span.start,
             "StatusCode": "Error" if span.failed else "Unset",
+            "StatusMessage": span.status_message,
             "Events.Timestamp": [event.time for event in span.events],
             "Events.Name": [event.name for event in span.events],
             "Events.Attributes": [_as_strings(event.attributes) for event in span.events],

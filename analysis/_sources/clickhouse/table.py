@@ -17,7 +17,7 @@ _FAILED = ("Error", "STATUS_CODE_ERROR")
 _COLUMNS = (
     f"TraceId, SpanId, ParentSpanId, SpanName, {sql.START}, {sql.END}, SpanAttributes, StatusCode, "
     "arrayMap(t -> toUnixTimestamp64Nano(t), Events.Timestamp), Events.Name, Events.Attributes, "
-    "ServiceName"
+    "ServiceName, StatusMessage"
 )
 _EVERY_VALUE = (
     "arrayConcat(mapValues(SpanAttributes), mapValues(ResourceAttributes), "
@@ -69,7 +69,8 @@ class SpanTable:
         for row in (
             self._connection.stream(f"SELECT {_COLUMNS}, {resource} {rows}") if count else ()
         ):
-            trace, span, parent, name, start, end, attributes, status, *events, service, about = row
+            trace, span, parent, name, start, end, attributes, status, *rest = row
+            *events, service, message, about = rest
             yield Span(
                 trace,
                 span,
@@ -81,4 +82,5 @@ class SpanTable:
                 [Event(name, time, details) for time, name, details in zip(*events, strict=True)],
                 about if with_resource else {names.SERVICE: service},
                 status in _FAILED,
+                message,
             )

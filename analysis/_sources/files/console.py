@@ -54,6 +54,7 @@ def console_spans(value: dict[str, Any]) -> list[Span]:
             [Event(e.name, datetime_ns(e.timestamp), e.attributes or {}) for e in span.events],
             resource if isinstance(resource, dict) else span.resource,
             span.status.get("status_code") == "ERROR",
+            str(span.status.get("description") or ""),
         )
     ]
 

@@ -7,7 +7,7 @@ from msgspec import Struct, convert, field
 from otelvoice._model import names
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.files.otlp_json import checked_time
-from otelvoice.analysis._sources.files.tags import has_failed, hex_id, own_attributes
+from otelvoice.analysis._sources.files.tags import hex_id, own_attributes, status_of
 from otelvoice.analysis._sources.files.zipkin import annotation_event
 from otelvoice.analysis._sources.source import JsonFormat
 
@@ -74,7 +74,7 @@ def _span(span: _Span, trace: _Trace) -> Span:
         own_attributes(tags),
         [_event(log) for log in span.logs or ()],
         {names.SERVICE: process.service_name} if process else {},
-        has_failed(tags),
+        *status_of(tags),
     )
 
 

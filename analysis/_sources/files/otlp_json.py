@@ -52,6 +52,7 @@ class _Event(_Message):
 
 class _Status(_Message):
     code: int | str = 0
+    message: str | None = None
 
 
 class _Span(_Message):
@@ -113,6 +114,8 @@ def _spans_of(request: _Request, shard: Shard) -> list[Span]:
                     spans.append(
                         Span(*ids, span.name, start, end, attributes, events, resource, failed)
                     )
+                    if failed and span.status:
+                        spans[-1].status_message = span.status.message or ""
     return spans
 
 

@@ -82,7 +82,8 @@ def spans_of(group: Any, shard: Shard | None = None) -> Iterator[Span]:
                 _attributes(span.attributes),
                 [Event(e.name, e.time_unix_nano, _attributes(e.attributes)) for e in span.events],
                 resource,
-                span.status.code == _ERROR,
+                failed := span.status.code == _ERROR,
+                span.status.message if failed else "",
             )
 
 

@@ -20,7 +20,9 @@ def own_attributes(tags: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def has_failed(tags: Mapping[str, Any]) -> bool:
-    return (
-        tags.get("error", False) not in (False, "false") or tags.get("otel.status_code") == "ERROR"
-    )
+def status_of(tags: Mapping[str, Any]) -> tuple[bool, str]:
+    """Whether the span failed, and the message. Zipkin has that in the `error` tag itself."""
+    error = tags.get("error", False)
+    failed = error not in (False, "false") or tags.get("otel.status_code") == "ERROR"
+    message = tags.get("otel.status_description") or (error not in (True, "true") and error)
+    return failed, str(message) if failed and message else ""

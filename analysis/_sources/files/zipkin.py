@@ -8,7 +8,7 @@ from msgspec import Struct, convert
 from otelvoice._model import names
 from otelvoice._model.span import Event, Span
 from otelvoice.analysis._sources.files.otlp_json import checked_time
-from otelvoice.analysis._sources.files.tags import has_failed, hex_id, own_attributes
+from otelvoice.analysis._sources.files.tags import hex_id, own_attributes, status_of
 from otelvoice.analysis._sources.source import JsonFormat
 from otelvoice.analysis._sources.vocabulary import WAITS, meaning_of
 
@@ -55,7 +55,7 @@ def zipkin_spans(value: dict[str, Any]) -> list[Span]:
             own_attributes(span.tags or {}),
             [annotation_event(note.value, note.timestamp) for note in span.annotations or ()],
             {names.SERVICE: span.local_endpoint.service_name} if span.local_endpoint else {},
-            has_failed(span.tags or {}),
+            *status_of(span.tags or {}),
         )
     ]
 

@@ -81,7 +81,7 @@ def completed(record: Record, *, expects_total: bool = True) -> Record:
 def _drop_non_numbers(record: Record) -> list[str]:
     """Infinities and the like, on which no arithmetic can be done."""
     dropped = []
-    for field in (*DURATION_FIELDS, "start_unix_ms", "speech_end_unix_ms"):
+    for field in (*DURATION_FIELDS, "start_unix_ms", "speech_end_unix_ms", "end_unix_ms"):
         if not abs(getattr(record, field) or 0) < _LARGEST:
             setattr(record, field, None)
             dropped.append(field)

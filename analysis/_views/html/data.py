@@ -9,10 +9,10 @@ import numpy as np
 
 from otelvoice._model.turn import NS_PER_MS
 from otelvoice._support.encoding import encode_json
-from otelvoice.analysis._results.insights import largest_part
+from otelvoice.analysis._results.worst import as_worst, ranking
 from otelvoice.analysis._turns.statistics import nearest_rank
 from otelvoice.analysis._turns.table import Floats, Turn, TurnTable
-from otelvoice.analysis._views.wording import NAMES
+from otelvoice.analysis._views.wording import NAMES, wait_of
 from otelvoice.exporters._perfetto.details import Details
 from otelvoice.exporters._perfetto.slices import Track, draw_record, draw_turn
 
@@ -83,17 +83,18 @@ def _trend(name: str, turns: TurnTable, waits: Floats) -> Json:
 
 def _rows(side: str, turns: TurnTable, total: str, most: int, room: int) -> list[Json]:
     """All of the turns, or the slowest, some unanswered ones, and an even spread of the rest."""
-    places = np.arange(len(turns))
+    places, ranks = np.arange(len(turns)), ranking(turns, total)
     queues = (
-        np.argsort(-np.nan_to_num(turns[total]), kind="stable"),
-        places[np.isin(turns.rows, turns.with_status("no_reply", "incomplete").rows)],
+        np.argsort(-np.nan_to_num(ranks), kind="stable"),
+        places[turns.has_status("no_reply", "incomplete")],
         places[:: math.ceil(3 * len(turns) / most)] if len(turns) > most else places,
     )
     in_turn = (place for trio in zip_longest(*(queue[:most] for queue in queues)) for place in trio)
     chosen = list(dict.fromkeys(place for place in in_turn if place is not None))[:most]
     rows = []
-    for turn in turns.take(np.array(chosen, np.intp)).turns():
-        rows.append(turn_row(turn, total, side))
+    for place, turn in zip(chosen, turns.take(np.array(chosen, np.intp)).turns(), strict=True):
+        rank = None if math.isnan(ranks[place]) else float(ranks[place])
+        rows.append(turn_row(turn, total, side) | {"rank": rank})
         if (room := room - len(embeddable(rows[-1]))) <= 0:
             break
     return rows
@@ -105,7 +106,8 @@ def turn_row(turn: Turn, total: str = "wait_ms", side: str = "") -> Json:
     origin = next(piece.start for piece in drawing.slices if piece.track is Track.TURN)
     bars = sorted((s for s in drawing.slices if s.track is not Track.TURN), key=lambda s: s.start)
     said = {"said": record.text, "reply": record.reply, "problems": "; ".join(record.problems)}
-    about = {**said, "estimates": ", ".join(record.inferred)}
+    worst = as_worst(record)
+    about = {"failed": worst.what_failed, **said, "estimates": ", ".join(record.inferred)}
     labels = list(record.attributes.items())[:_MOST_LABELS]
     return {
         "side": side,
@@ -116,7 +118,9 @@ def turn_row(turn: Turn, total: str = "wait_ms", side: str = "") -> Json:
         "status": record.status,
         "wait": record.metric(total) if record.status == "answered" else None,
         "estimated": record.is_estimate(total),
-        "mostly": _short(largest_part(record)),
+        "mostly": _short(worst.mostly),
+        "silence": wait_of(worst) if record.status == "no_reply" else None,
+        "failure": _short(worst.what_failed),
         "about": [
             [_short(k), _short(v)] for k, v in [*about.items(), *labels] if v not in (None, "")
         ],
@@ -125,6 +129,7 @@ def turn_row(turn: Turn, total: str = "wait_ms", side: str = "") -> Json:
                 _short(bar.name),
                 bar.track,
                 *(round((t - origin) / NS_PER_MS) for t in (bar.start, bar.end or bar.start)),
+                bar.name in record.inferred or "speech_end" in record.inferred,
             ]
             for bar in bars[:_MOST_BARS]
             if bar.name != "speech_end"

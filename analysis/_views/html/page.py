@@ -21,7 +21,7 @@ from otelvoice.analysis._views.templating import FOLDER, render
 from otelvoice.analysis._views.wording import name_of
 
 _SCRIPTS = ("uplot.min.js", "page.js", "sound.js", "live.js", "start.js")
-_GROUPS_SHOWN = 100
+_GROUPS_SHOWN, _LONGEST_NAME = 100, 40
 
 
 @dataclass
@@ -59,13 +59,17 @@ def report_page(result: Report, turns: TurnTable, listed: int = MOST_LISTED) -> 
     )
 
 
-def comparison_page(result: Comparison, a: TurnTable, b: TurnTable) -> Page:
+def comparison_page(result: Comparison, a: TurnTable, b: TurnTable, names: Sequence[str]) -> Page:
+    sides = [f"{side} is {name}" for side, name in zip("AB", names, strict=True)]
+    legend = {
+        side: f"{side}: {name[-_LONGEST_NAME:]}" for side, name in zip("AB", names, strict=True)
+    }
     return Page(
         compare.headline(result),
-        [compare.opening(result)],
+        [[(f"{sides[0]}, and {sides[1]}.", "bold"), *compare.opening(result)]],
         [compare.caveats(result)],
         [compare.changes_table(result)],
-        page_data({"A": a, "B": b}, result.total, []),
+        page_data({"A": a, "B": b}, result.total, []) | {"legend": legend},
     )
 
 

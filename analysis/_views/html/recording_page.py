@@ -42,7 +42,9 @@ def call_page(call: Call, alignment: Alignment | None, found: Findings) -> bytes
             pace = alignment.pace if alignment else 1
             rows[record.id] = {"sound": _sound(recording, exchange, record, pace)}
         if match:
-            rows.setdefault(record.id, {})["unseen"] = match.unseen_ms
+            is_estimate = any(each.is_estimate("wait_ms") for each in (record, match.turn[0]))
+            unseen = {"unseen": match.unseen_ms, "isUnseenEstimated": is_estimate}
+            rows[record.id] = rows.get(record.id, {}) | unseen
     notes = remarks(found)
     if len(call.records) > MOST_CLIPS:
         notes.append(f"Only the {MOST_CLIPS} longest waits can be played.")
@@ -88,8 +90,8 @@ def _overview(recording: Recording, found: Findings) -> list[Json]:
         )
         marks.append(["wait", turn.speech_end_s, turn.speech_end_s + wait_ms / 1000, text])
     for barge_in in found.barge_ins:
-        ms = barge_in.barge_in_ms
-        text = "did not stop" if ms is None else f"stopped in {ms:,.0f} ms"
+        ms, estimated = barge_in.barge_in_ms, "barge_in_ms" in barge_in.inferred
+        text = "did not stop" if ms is None else f"stopped in {figure(ms, estimated)} ms"
         marks.append(["barge", barge_in.start_s, barge_in.start_s + (ms or 0) / 1000, text])
     length = min(_ROW_S, recording.seconds)
     starts = [row * length for row in range(min(math.ceil(recording.seconds / length), _MOST_ROWS))]

@@ -44,7 +44,7 @@ function chart(parent, description, options, values) {
 
 function drawHistogram(parent, { edges, sides, gathers }) {
   const series = Object.keys(sides).map((name, index) => ({
-    label: name || "turns",
+    label: data.legend?.[name] ?? (name || "turns"),
     stroke: colour("ab"[index]),
     fill: `${colour("ab"[index])}55`,
     paths: uPlot.paths.stepped({ align: 1 }),
@@ -75,6 +75,7 @@ function drawTrend(parent, { name, hasTime, x, lines }, top) {
     series: [{ label: hasTime ? "UTC" : "turn" }, ...series],
     hooks: { draw: [(plot) => drawLimits(plot, false)] },
   };
+  if (data.legend) parent.append(element("p", { className: "bold" }, data.legend[name]));
   chart(parent, `The wait over time ${name}`, options, [x, ...Object.values(lines)]);
 }
 
@@ -91,15 +92,15 @@ function drawCharts() {
 function waterfall(turn) {
   // Playback runs on for seconds, and would leave the wait no room.
   const last = Math.max(1, ...turn.bars.map((bar) => bar[3]));
-  const { sound, unseen } = data.recorded?.[turn.id] ?? {};
+  const { sound, unseen, isUnseenEstimated } = data.recorded?.[turn.id] ?? {};
   const to = sound?.to ?? Math.min(last, 1.25 * (turn.wait ?? last));
   const from = sound?.from ?? Math.max(Math.min(0, ...turn.bars.map((bar) => bar[2])), -0.25 * to);
-  const missed = unseen > 0 ? [["missed by the spans", 8, turn.wait - unseen, turn.wait]] : [];
+  const missed = unseen > 0 ? [["missed by the spans", 8, turn.wait - unseen, turn.wait, isUnseenEstimated]] : [];
   const place = (ms) => (100 * (Math.min(Math.max(ms, from), to) - from)) / (to - from);
-  const bars = [...turn.bars, ...missed].map(([name, track, start, end]) => {
+  const bars = [...turn.bars, ...missed].map(([name, track, start, end, estimated]) => {
     const bar = element("span", { className: `t${track}` });
     Object.assign(bar.style, { left: `${place(start)}%`, width: `${place(end) - place(start)}%` });
-    const times = start === end ? whole(start) : `${whole(start)} to ${whole(end)}`;
+    const times = (estimated ? "~" : "") + (start === end ? whole(start) : `${whole(start)} to ${whole(end)}`);
     return element(
       "div",
       { className: "bar" },
@@ -119,11 +120,11 @@ const COLUMNS = [
   { key: "call", title: "Call", wide: true },
   { key: "time", title: "Time (UTC)", wide: true, text: (turn) => utc(turn.time) },
   { key: "status", title: "Status" },
-  { key: "wait", title: "Wait (ms)", text: (turn) => (turn.estimated ? "~" : "") + whole(turn.wait) },
-  { key: "mostly", title: "Largest part", wide: true, text: (turn) => nameOf(turn.mostly) },
+  { key: "rank", title: "Wait (ms)", text: (turn) => turn.silence ?? (turn.estimated ? "~" : "") + whole(turn.wait) },
+  { key: "mostly", title: "Largest part, or error", wide: true, text: (turn) => turn.failure || nameOf(turn.mostly) },
 ];
 const PAGE = 50;
-const list = { key: "wait", descending: true, length: PAGE };
+const list = { key: "rank", descending: true, length: PAGE };
 
 function utc(ms) {
   const date = new Date(ms ?? NaN);
@@ -135,7 +136,7 @@ function turnRow(turn) {
   const cells = COLUMNS.map(({ key, wide, text }) =>
     element("td", { className: wide ? "wide" : "" }, key === "id" ? opener : text ? text(turn) : turn[key]),
   );
-  const row = element("tr", {}, ...cells);
+  const row = element("tr", { className: turn.silence ? "bad" : "" }, ...cells);
   opener.onclick = () => {
     const opens = opener.ariaExpanded === "false";
     opener.ariaExpanded = String(opens);

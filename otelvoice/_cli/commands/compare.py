@@ -1,5 +1,6 @@
 """Say whether run B is faster than run A: exit 1 if it is slower."""
 
+import re
 from argparse import Namespace
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ def run(options: Namespace) -> int:
     if options.html:
         from otelvoice.analysis._views.html.page import comparison_page
 
-        write_file(options.html, comparison_page(result, a, b).html(), sides)
+        names = [re.sub(r"://.*@", "://", side) for side in sides]  # a URL may hold a password
+        write_file(options.html, comparison_page(result, a, b, names).html(), sides)
     show(result, comparison_view, options.json)
     return int(result.verdict == "slower")

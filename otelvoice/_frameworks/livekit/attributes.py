@@ -114,6 +114,7 @@ def _step(span: Span) -> dict[str, Any]:
     kinds = ("lk.tts_metrics", "lk.llm_metrics", "lk.realtime_model_metrics")
     metrics = next(filter(None, map(attribute, kinds)), None)
     return {
+        "tool": attribute("lk.function_tool.name"),
         "in_room": "lk.participant_id" in span.attributes,
         "ttft": as_duration(attribute("lk.response.ttft")),
         "first_chunk": as_duration(attribute(names.TIME_TO_FIRST_CHUNK)),

@@ -25,15 +25,15 @@ def test_the_verdict_comes_first_and_a_turn_opens_by_keyboard(cli, tmp_path, vis
     assert page.locator("main").inner_text().startswith("Over budget on 2 limits: whole wait")
     assert page.locator("canvas").count() == 2
     waits = column(page, 5)
-    assert (waits[0], len(waits)) == ("1,887", 10)
+    assert (waits[:2], len(waits)) == (["no answer in 3,461 ms", "1,887"], 10)
     page.locator("#find").focus()
-    for key in ["Tab"] * 7 + ["Enter"]:
+    for key in ["Tab"] * 8 + ["Enter"]:
         page.keyboard.press(key)
     detail = page.locator("td.detail").inner_text()
     assert "is my order ready yet" in detail
     assert "tool\n608 to 1,035" in detail  # the function_tool span, from the last user_speaking
     page.get_by_role("button", name="Wait (ms)").press("Enter")
-    assert column(page, 5)[:8] == waits[:8][::-1]
+    assert column(page, 5)[:9] == waits[:9][::-1]
 
 
 def test_markup_stays_text(cli, tmp_path, visit):
@@ -56,6 +56,7 @@ def test_a_comparison_on_a_phone(cli, tmp_path, visit, scheme):
     page = visit(tmp_path / "c.html", viewport={"width": 360, "height": 700}, color_scheme=scheme)
     page.locator("#turns td button").first.click()
     assert page.locator("h1").inner_text().startswith("B is slower than A")
+    assert f"A is {a}, and B is {b}." in page.locator("#verdict").inner_text()
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     red = page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
     assert (red < 60) == (scheme == "dark")
