@@ -31,6 +31,8 @@ def test_plain_turn_has_every_field(app, clock):
         "problems": [],
         "start_unix_ms": EPOCH_MS,
         "speech_end_unix_ms": EPOCH_MS - 500,
+        "end_unix_ms": EPOCH_MS + 700,
+        "what_failed": None,
         "at": {
             "endpoint": 500,
             "transcript": 600,

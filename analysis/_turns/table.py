@@ -327,7 +327,15 @@ class TurnTable:
         return {name: float(np.nansum(ms)) for name, ms in found if not np.isnan(ms).all()}
 
     def label_keys(self) -> set[str]:
-        return {key for record in self._labelled[1] for key in record.attributes}
+        return set(self.label_counts())
+
+    def label_counts(self) -> Counter[str]:
+        """How many turns have each key."""
+        kinds, examples = self._labelled
+        counts: Counter[str] = Counter()
+        for record, count in zip(examples, np.bincount(kinds).tolist(), strict=True):
+            counts.update(dict.fromkeys(record.attributes, count))
+        return counts
 
     def labels(self, key: str) -> tuple[Indices, list[str | None]]:
         """For each turn, the place of its value in the list of distinct values."""

@@ -88,6 +88,13 @@ def figure(ms: float | None, estimated: object = False) -> str:
     return ("~" if estimated and ms is not None else "") + milliseconds(ms)
 
 
+def share_text(share: float) -> str:
+    """Neither 0% nor 100% unless it is so."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}."
 

@@ -7,9 +7,7 @@ from typing import Any
 from otelvoice._model import names
 from otelvoice._model.record import LONGEST_WAIT_MS
 from otelvoice._model.span import Span
-from otelvoice._model.turn import NS_PER_MS
-
-_LONGEST_FAILURE = 300
+from otelvoice._model.turn import NS_PER_MS, failure_text
 
 
 def as_number(value: Any) -> float | None:
@@ -50,10 +48,7 @@ def failure_of(span: Span) -> str | None:
     """A failed span's message: from its exception, or else its status."""
     raised = next((e.attributes for e in reversed(span.events) if e.name == "exception"), {})
     kind = raised.get("exception.type") or span.attributes.get(names.ERROR_TYPE) or ""
-    kind, message = str(kind).rpartition(".")[2], raised.get("exception.message")
-    message = str(message or span.status_message).removeprefix(f"{kind}:")
-    text = ": ".join(filter(None, (kind, " ".join(message[: 2 * _LONGEST_FAILURE].split()))))
-    return text[:_LONGEST_FAILURE] or None
+    return failure_text(str(kind), str(raised.get("exception.message") or span.status_message))
 
 
 def ms_after(start: int, milliseconds: Any) -> int | None:

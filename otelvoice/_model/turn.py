@@ -7,6 +7,7 @@ from msgspec import Struct
 NS_PER_MS = 1_000_000
 NO_REPLY_AFTER_NS = 2_000 * NS_PER_MS  # a user who speaks again sooner had not finished
 SPEECH_TO_SPEECH = "speech_to_speech"  # the kind of work of a model that both listens and speaks
+_LONGEST_FAILURE = 300
 _EXACT = 2**52  # below this, a float can tell nanoseconds apart
 
 # `unfinished`: the app never ended it, so its end is only the time at which we stopped waiting.
@@ -100,6 +101,13 @@ class TurnFacts(Struct, array_like=True, gc=False):
 def unanswered_status(waited: int, *, failed: bool = False) -> Literal["no_reply", "superseded"]:
     """Whether a user who stopped waiting after `waited` nanoseconds had been owed an answer."""
     return "no_reply" if failed or waited >= NO_REPLY_AFTER_NS else "superseded"
+
+
+def failure_text(kind: str, message: str) -> str | None:
+    """One short line, as in `TimeoutError: no token in 5 s`."""
+    kind = kind.rpartition(".")[2]
+    message = " ".join(message.removeprefix(f"{kind}:")[: 2 * _LONGEST_FAILURE].split())
+    return ": ".join(filter(None, (kind, message)))[:_LONGEST_FAILURE] or None
 
 
 def to_ms(nanoseconds: int) -> float:

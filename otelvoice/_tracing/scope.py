@@ -11,7 +11,7 @@ from opentelemetry.context import Context
 from typing_extensions import Self
 
 from otelvoice._model import names
-from otelvoice._model.turn import Outcome
+from otelvoice._model.turn import Outcome, failure_text
 from otelvoice._tracing.labels import as_text
 from otelvoice._tracing.open_spans import OPEN
 
@@ -22,6 +22,10 @@ def detach(token: Token[Context]) -> None:
         token.var.reset(token)
     except ValueError:
         pass
+
+
+def failure_in(error: BaseException | None) -> str | None:
+    return failure_text(type(error).__qualname__, as_text(error))
 
 
 def outcome_of(error: BaseException | None) -> Outcome:

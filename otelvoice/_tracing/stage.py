@@ -16,7 +16,7 @@ from otelvoice._tracing.items.classify import classifier_for
 from otelvoice._tracing.labels import add_labels, as_text
 from otelvoice._tracing.limits import attributes_lost
 from otelvoice._tracing.open_spans import OPEN
-from otelvoice._tracing.scope import Scope, outcome_of
+from otelvoice._tracing.scope import Scope, failure_in, outcome_of
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream, open_stream
 from otelvoice._tracing.stream_state import StreamState
 from otelvoice._tracing.timer import Timer
@@ -142,6 +142,8 @@ class Stage(Scope):
             if work.end is not None:
                 return
             work.end, work.outcome = end, outcome
+            if outcome == "error":
+                work.failure = failure_in(error)
             if stream := self._stream:
                 turn.open_streams.discard(self)
                 work.items = stream.items

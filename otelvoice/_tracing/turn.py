@@ -17,7 +17,7 @@ from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.labels import MAX_MARKS, add_labels, as_text
 from otelvoice._tracing.limits import attributes_lost, events_lost
 from otelvoice._tracing.open_spans import OPEN, process_exit
-from otelvoice._tracing.scope import Scope
+from otelvoice._tracing.scope import Scope, failure_in
 from otelvoice._tracing.stage import IsOutput, Stage, UntracedStage
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream
 from otelvoice._tracing.turn_state import TurnState
@@ -189,6 +189,8 @@ class Turn(Scope):
             if facts.end is not None:
                 return
             facts.end, facts.outcome = end, outcome
+            if outcome == "error":
+                facts.failure = failure_in(error)
             attributes = _totals(facts) if self._span.is_recording() else {}
             attributes[names.TURN_CHILDREN] = state.children
             if state.discarded:

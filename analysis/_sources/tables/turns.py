@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from otelvoice._model.record import Record
+from otelvoice._model.turn import failure_text
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
 from otelvoice.analysis._sources.cells import as_label, first_text
@@ -188,8 +189,10 @@ class _TurnReader:
         record.status = outcome or ("unprompted" if is_greeting else "incomplete")
         if record.status == "incomplete":
             record.problems = ["no time is given for the answer"]
-        elif record.status == "no_reply" and 0 < wait_ms < 1e9:
-            record.waited_ms = round(wait_ms, 3)
+        elif record.status == "no_reply":
+            record.waited_ms = round(wait_ms, 3) if 0 < wait_ms < 1e9 else None
+            if isinstance(error, str) and error.lower() not in ("true", "yes", "1"):
+                record.what_failed = failure_text("", error)
         return True
 
     def _answered(self, record: Record, wait_ms: float, parts: dict[Role, float]) -> None:

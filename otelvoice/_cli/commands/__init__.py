@@ -10,6 +10,7 @@ COMMANDS = (
     "report",
     "check",
     "compare",
+    "explain",
     "whatif",
     "records",
     "perfetto",
