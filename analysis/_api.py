@@ -14,6 +14,7 @@ from typing_extensions import Unpack
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results import compare as _compare
+from otelvoice.analysis._results import explain as _explain
 from otelvoice.analysis._results.budget import Budget, budget_of, load_budget
 from otelvoice.analysis._results.overrun import Overrun
 from otelvoice.analysis._results.report import build_report
@@ -26,9 +27,11 @@ from otelvoice.analysis._sources.tables.frames import records_in, rows_in
 from otelvoice.analysis._turns import selection as _select
 from otelvoice.analysis._turns.measures import Measures
 from otelvoice.analysis._turns.table import TurnTable
+from otelvoice.analysis._turns.traffic import Traffic
 from otelvoice.analysis._views.budget import budget_headline, verdict_table
 from otelvoice.analysis._views.compare import comparison_view
 from otelvoice.analysis._views.csv import columns_of
+from otelvoice.analysis._views.explain import explanation_view, with_text
 from otelvoice.analysis._views.layout import View
 from otelvoice.analysis._views.notebook import Shown
 from otelvoice.analysis._views.report import report_view
@@ -114,6 +117,12 @@ def compare(
     sides = _frame(a, options, is_one_side=True), _frame(b, options, is_one_side=True)
     result = _compare.compare(*sides, _listed(pair_by))
     return _plain(result, comparison_view(result))
+
+
+def explain(traces: Traces, **options: Unpack[Selection]) -> dict[str, Any]:
+    """What changed, for which callers, and since when."""
+    result = with_text(_explain.explain(Traffic.of(_frame(traces, options))))
+    return _plain(result, explanation_view(result))
 
 
 def whatif(

@@ -35,7 +35,7 @@ def label(record: Record, key: str) -> str | None:
         key = field_named(key)
         others = (value for name, value in record.attributes.items() if name.lower() == key)
         value = next(others, getattr(record, key, None) if key in FIELDS else None)
-    return None if value is None else unicodedata.normalize("NFC", _spell(value))
+    return None if value is None else unicodedata.normalize("NFC", spelled(value))
 
 
 def parse_conditions(conditions: Sequence[str]) -> dict[str, set[str]]:
@@ -57,5 +57,5 @@ def listed(values: Iterable[str]) -> str:
     return ", ".join(distinct[:_VALUES_SHOWN]) + more or "never set"
 
 
-def _spell(value: Any) -> str:
+def spelled(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

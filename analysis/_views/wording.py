@@ -25,6 +25,12 @@ NAMES = {
     "leading_silence": "silence at the reply's start",
     "untraced": "time with no span",
     "transport": "network and audio buffers",
+    # The other steps of a waterfall
+    "speaking": "agent speaks",
+    "filler_start": "filler starts",
+    "caller_resumed": "caller speaks again",
+    "barge_in": "caller interrupts",
+    "gave_up": "caller gives up",
     # A record's fields
     "wait_ms": "whole wait",
     "heard_ms": "wait to playback",
@@ -86,6 +92,18 @@ def name_and_key(key: str) -> str:
 
 def figure(ms: float | None, estimated: object = False) -> str:
     return ("~" if estimated and ms is not None else "") + milliseconds(ms)
+
+
+def length_text(ms: float | None) -> str:
+    """Of a call or a silence, in the two largest units that it needs."""
+    if ms is None:
+        return "-"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24:,} days"
+    parts = [(hours, "h"), (minutes, "min")] if hours else [(minutes, "min"), (seconds, "s")]
+    return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 s"
 
 
 def share_text(share: float) -> str:

@@ -65,6 +65,12 @@ class Parser(argparse.ArgumentParser):
         what = "the limits to meet: a TOML file, or the preset sub-second or call-centre"
         self.file("--budget", what, "BUDGET", required=required)
 
+    def add_recordings(self) -> None:
+        what = "a folder of recordings to play, each named after its call (may be repeated)"
+        self.add_argument(
+            "--recordings", action="append", default=[], metavar="DIR", help=what, type=_folder
+        )
+
     def add_by(self) -> None:
         self.repeated("--by", "LABEL", "also give the wait for each value of this label")
 
@@ -73,6 +79,12 @@ class Parser(argparse.ArgumentParser):
 
     def add_html(self) -> None:
         self.file("--html", "also write a web page, as one file that needs no network")
+
+
+def _folder(name: str) -> Path:
+    if not Path(name).is_dir():
+        raise argparse.ArgumentTypeError(f"{name} is not a folder")
+    return Path(name)
 
 
 def query_of(options: argparse.Namespace, traces: Sequence[str]) -> "Query":

@@ -16,6 +16,20 @@ _END_ORDER = attrgetter("end", "start")
 def critical_path(answer: Answer, speech_end: int, wait_end: int) -> dict[str, float]:
     """Milliseconds by kind of work, in order of occurrence, adding up to the wait."""
     walk = _Walk(answer, speech_end, wait_end)
+    _walk_back(walk, answer, speech_end, wait_end)
+    return {kind: spent / 1000 for kind, spent in reversed(walk.spent.items())}
+
+
+def critical_stretches(
+    answer: Answer, speech_end: int, wait_end: int
+) -> list[tuple[str, int, int]]:
+    """The same path, as each kind of work with its start and end."""
+    walk = _TimedWalk(answer, speech_end, wait_end)
+    _walk_back(walk, answer, speech_end, wait_end)
+    return walk.stretches[::-1]
+
+
+def _walk_back(walk: "_Walk", answer: Answer, speech_end: int, wait_end: int) -> None:
     first_audio = answer.times.get("first_audio")
     step: Work | None = None
     walk.spend("leading_silence", answer.times.get("leading_silence_start", wait_end))
@@ -28,7 +42,6 @@ def critical_path(answer: Answer, speech_end: int, wait_end: int) -> dict[str, f
     while walk.cursor > speech_end and (step := walk.blocker(step)):
         walk.through(step)
     walk.idle(speech_end)
-    return {kind: spent / 1000 for kind, spent in reversed(walk.spent.items())}
 
 
 def playback_release(answer: Answer, first_audio: int, wait_end: int) -> int:
@@ -127,6 +140,20 @@ class _Walk:
         runs_on = work.end is None or work.end > self.cursor + HANDOVER
         is_guess = delivered == self.cursor and delivered != self._text
         return delivered - _REACTION if runs_on and is_guess else delivered
+
+
+class _TimedWalk(_Walk):
+    def __init__(self, answer: Answer, speech_end: int, wait_end: int) -> None:
+        super().__init__(answer, speech_end, wait_end)
+        self.stretches: list[tuple[str, int, int]] = []
+
+    def spend(self, kind: str, since: int) -> None:
+        end = self.cursor
+        super().spend(kind, since)
+        if self.cursor < end:
+            if self.stretches and self.stretches[-1][0] == kind:
+                end = self.stretches.pop()[2]
+            self.stretches.append((kind, self.cursor, end))
 
 
 class _BusyTimes:

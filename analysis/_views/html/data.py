@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from otelvoice._model.turn import NS_PER_MS
-from otelvoice._support.encoding import encode_json
 from otelvoice.analysis._results.worst import as_worst, ranking
 from otelvoice.analysis._turns.statistics import nearest_rank
 from otelvoice.analysis._turns.table import Floats, Turn, TurnTable
+from otelvoice.analysis._views.html.scripts import embeddable
 from otelvoice.analysis._views.wording import NAMES, wait_of
 from otelvoice.exporters._perfetto.details import Details
 from otelvoice.exporters._perfetto.slices import Track, draw_record, draw_turn
@@ -140,8 +140,3 @@ def turn_row(turn: Turn, total: str = "wait_ms", side: str = "") -> Json:
 def _short(value: object) -> str:
     text = "" if value is None else str(value)
     return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
-
-
-def embeddable(value: object) -> bytes:
-    """JSON that cannot end the script element that holds it."""
-    return encode_json(value).replace(b"<", b"\\u003c")

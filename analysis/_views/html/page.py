@@ -1,11 +1,7 @@
 """The report and the comparison as web pages."""
 
-import base64
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 
 from otelvoice._model.record import STAGES, WAIT_FIELDS
 from otelvoice.analysis._results.compare import Comparison
@@ -14,19 +10,20 @@ from otelvoice.analysis._turns.table import TurnTable
 from otelvoice.analysis._views import compare, report
 from otelvoice.analysis._views.advice import changes_to_make
 from otelvoice.analysis._views.budget import budget_table
-from otelvoice.analysis._views.html.data import MOST_LISTED, Json, embeddable, page_data
+from otelvoice.analysis._views.html.data import MOST_LISTED, Json, page_data
+from otelvoice.analysis._views.html.scripts import embeddable, script_of
 from otelvoice.analysis._views.layout import Cell, View
 from otelvoice.analysis._views.summary import how_long_callers_wait
 from otelvoice.analysis._views.templating import FOLDER, render
 from otelvoice.analysis._views.wording import name_of
 
-_SCRIPTS = ("uplot.min.js", "page.js", "sound.js", "live.js", "start.js")
+_SCRIPTS = [FOLDER / name for name in ("uplot.min.js", "page.js", "sound.js", "start.js")]
 _GROUPS_SHOWN, _LONGEST_NAME = 100, 40
 
 
 @dataclass
 class Page:
-    """What `templates/page.html` shows. A recording or the dashboard may add to it."""
+    """What `templates/page.html` shows. A recording may add to it."""
 
     headline: Cell
     answer: View
@@ -35,9 +32,11 @@ class Page:
     data: Json = field(default_factory=lambda: page_data({"": TurnTable.of([])}, "wait_ms", []))
     shares: Sequence[tuple[int, str, float]] = ()  # of the wait: a colour, a name and a share
 
-    def html(self, template: Path = FOLDER / "page.html", **more: object) -> bytes:
+    def html(self) -> bytes:
         data_json = embeddable(self.data).decode()
-        return render(template, **vars(self), data_json=data_json, **_script(), **more)
+        return render(
+            FOLDER / "page.html", **vars(self), data_json=data_json, script=script_of(*_SCRIPTS)
+        )
 
 
 def report_page(result: Report, turns: TurnTable, listed: int = MOST_LISTED) -> Page:
@@ -71,12 +70,3 @@ def comparison_page(result: Comparison, a: TurnTable, b: TurnTable, names: Seque
         [compare.changes_table(result)],
         page_data({"A": a, "B": b}, result.total, []) | {"legend": legend},
     )
-
-
-@cache
-def _script() -> dict[str, str]:
-    """The script, and the hash by which the page's security policy allows it and no other."""
-    licence, *parts = ((FOLDER / name).read_text("utf-8") for name in ("uplot.LICENSE", *_SCRIPTS))
-    script = "\n".join([f"/* {licence} */", *parts])
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return {"script": script, "script_hash": digest}

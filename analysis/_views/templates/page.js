@@ -1,5 +1,5 @@
 "use strict";
-let data = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const whole = (value) => (value == null ? "–" : Math.round(value).toLocaleString("en"));
@@ -143,7 +143,6 @@ function turnRow(turn) {
     if (opens) row.after(waterfall(turn));
     else row.nextSibling.remove();
     spanDetails();
-    if (opens && data.live) showSpans(turn, row.nextSibling);
   };
   return row;
 }

@@ -14,4 +14,3 @@ addEventListener("resize", () => {
 drawCharts();
 drawList();
 drawOverview();
-if (data.live) setTimeout(refresh, REFRESH_MS);

@@ -11,6 +11,7 @@ COMMANDS = (
     "check",
     "compare",
     "explain",
+    "show",
     "whatif",
     "records",
     "perfetto",
