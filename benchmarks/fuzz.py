@@ -42,7 +42,7 @@ def one_input(data):
         assert main([*command, str(INPUT)]) in (0, 2)
     with contextlib.suppress(UserError):
         References(INPUT)
-    for encoding in Encoding:
+    for encoding in (Encoding.PROTOBUF, Encoding.JSON):
         with contextlib.suppress(Refused):
             accepted = accept(data, encoding)
             assert not accepted.spans or len(spans_in(accepted.message, encoding)) == accepted.spans

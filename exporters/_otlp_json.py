@@ -3,11 +3,13 @@
 import base64
 import math
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, SpanContext, StatusCode
 
+from otelvoice._model.span import Span
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.pacing import paced
 from otelvoice.exporters._base import LinesExporter, Urgency
@@ -34,6 +36,31 @@ class OTLPJsonLinesExporter(LinesExporter):
 
     def _write_line(self, spans: list[ReadableSpan]) -> bool:
         return self._append(encode_json(_request(spans)) + b"\n", "spans", len(spans))
+
+
+def request_of(spans: Sequence[Span]) -> Json:
+    """Of spans that were read from a file, and so have no scope, kind or links."""
+    groups = []
+    for resource, members in groupby(spans, lambda span: span.resource):
+        scope = {"spans": list(map(_read_span, members))}
+        groups.append({"resource": {"attributes": _attributes(resource)}, "scopeSpans": [scope]})
+    return {"resourceSpans": groups}
+
+
+def _read_span(span: Span) -> Json:
+    events = [
+        {"timeUnixNano": str(e.time), "name": e.name, "attributes": _attributes(e.attributes)}
+        for e in span.events
+    ]
+    return {"traceId": span.trace_id, "spanId": span.span_id} | _without_empties(
+        parentSpanId=span.parent_id,
+        name=span.name,
+        startTimeUnixNano=str(span.start),
+        endTimeUnixNano=str(span.end),
+        attributes=_attributes(span.attributes),
+        events=events,
+        status=span.failed and {"code": StatusCode.ERROR.value, "message": span.status_message},
+    )
 
 
 def _request(spans: Sequence[ReadableSpan]) -> Json:

@@ -85,14 +85,14 @@ def unpacked_wheel(tmp_path_factory, wheel):
 
 @pytest.fixture
 def visit():
-    """Opens a page, which must log no error and ask for nothing but itself."""
+    """Opens a page, which must log no error and ask for nothing but itself or its server."""
     faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium())
 
         def open_page(path, **options):
             url = path if isinstance(path, str) else path.as_uri()
-            own = (url, "data:")
+            own = (url if url != path else "/".join(url.split("/")[:3]) + "/", "data:", "blob:")
             page = browser.new_context(offline=url != path, **options).new_page()
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda message: faults.append(message.text))

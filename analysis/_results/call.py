@@ -44,7 +44,7 @@ def find_call(turns: TurnTable, id: str) -> TurnTable:
     """By its id, the start of its id, or the id of a turn, span or trace in it."""
     if call := turns.take(turns["call_id"] == fingerprint(id)):
         return call
-    exact, begun, every = {}, {}, {}
+    exact, begun, every = (dict[str, None]() for _ in range(3))
     for record in turns.each_record():
         every[record.call_id] = None
         if id in (record.id, record.span_id, record.trace_id):

@@ -15,6 +15,7 @@ from otelvoice.analysis._turns.table import Floats, Indices, TurnTable, fingerpr
 
 SORTS = ("start", "length", "turns", "worst", "failures")
 MOST_LISTED = 1_000
+LONGEST_CALL_MS = 4 * 3_600_000  # a call's other turns are looked for this far outside a time
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def _sort_keys(turns: TurnTable, calls: Indices, sort: str) -> Floats:
         return np.where(np.isinf(found), np.nan, found)
 
     if sort in ("turns", "failures"):
-        return np.bincount(calls, _is_failure(turns) if sort == "failures" else None) * 1.0
+        return np.bincount(calls, _is_failure(turns) if sort == "failures" else None).astype(float)
     if sort == "worst":
         return largest(ranking(turns))
     starts = -largest(-turns["time"])

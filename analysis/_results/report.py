@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from otelvoice._model.leftovers import LEFTOVERS
 from otelvoice._model.record import METRICS, PATH, STAGES
 from otelvoice._model.settings import SETTING_PREFIX, STAGE_OF_SETTING
+from otelvoice._support.cancelling import stop_if_abandoned
 from otelvoice.analysis._results.advice import Advice, advise
 from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._results.insights import Tail, find_tail
@@ -34,6 +35,9 @@ class Metric:
     p50_interval: Interval
     p95_interval: Interval
     p99_interval: Interval
+
+
+_NOT_MEASURED = Metric(0, 0, None, None, None, None, None, *[(None, None)] * 3)
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Group(Summary):
 @dataclass(frozen=True)
 class Report(Summary):
     groups: list[Group] = field(default_factory=list)
+    group_count: int = 0  # of which `groups` may have only the largest
     budget: Verdict | None = None
     overrun: Overrun | None = None
     advice: list[Advice] = field(default_factory=list)
@@ -84,24 +89,29 @@ def build_report(
     by: Sequence[str] = (),
     budget: Budget | None = None,
     confidence: float | None = None,
+    most_groups: int | None = None,
 ) -> Report:
+    """Each group takes a few ms to work out, so ask for no more than will be shown."""
     verdict = judge(turns, budget, confidence) if budget else None
     whole = _summarise(turns)
+    found = turns.groups(by) if by else {}
+    sizes = {values: len(members) for values, members in found.items()}
     groups = []
-    for values, members in (turns.groups(by) if by else {}).items():
-        summary = _summarise(members)
-        share = round(summary.turns["total"] / whole.turns["total"], 4)
-        labels = dict(zip(by, values, strict=True))
-        groups.append(Group(**vars(summary), by=labels, share_of_turns=share))
-    groups.sort(key=lambda group: (-group.turns["total"], str(tuple(group.by.values()))))
+    for values in sorted(found, key=lambda values: (-sizes[values], str(values)))[:most_groups]:
+        stop_if_abandoned()
+        share, labels = sizes[values] / whole.turns["total"], dict(zip(by, values, strict=True))
+        groups.append(
+            Group(**vars(_summarise(found[values])), by=labels, share_of_turns=round(share, 4))
+        )
     calls = turns.sample("wait_ms").calls
     few_calls = calls if 0 < calls < _ENOUGH_CALLS else None
     doubt = doubt_about(whole.metrics["wait_ms"].p50)
     report = Report(**vars(whole), groups=groups, budget=verdict, few_calls=few_calls, doubt=doubt)
+    stop_if_abandoned()
     some = turns.some_calls()
     advice = advise(some, is_over_budget=bool(verdict and verdict.exceeds_a_limit))
     advice = [] if doubt else advice
-    report = replace(report, advice=advice, settings=_settings(some))
+    report = replace(report, advice=advice, settings=_settings(some), group_count=len(found))
     if not isinstance(turns, TurnTable):  # the rest needs each turn's own figures
         return report
     return replace(
@@ -142,6 +152,9 @@ def _summarise(turns: Measures) -> Summary:
 
 
 def metric_of(sample: Distribution) -> Metric:
+    stop_if_abandoned()
+    if not sample:
+        return _NOT_MEASURED
     p50, p95, p99, largest = sample.percentiles((50, 95, 99, 100))
     intervals = sample.intervals((50, 95, 99))
     return Metric(len(sample), sample.estimated, sample.mean(), p50, p95, p99, largest, *intervals)

@@ -1,5 +1,6 @@
 """The worst turns. One with no answer ranks by how long the caller waited in silence."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from otelvoice._model.record import Record
 from otelvoice._model.turn import tidy_ms
 from otelvoice.analysis._turns.table import Floats, TurnTable
 
+_FAILURES_READ = 50
 _FAILURE_LABELS = ("error", "error_message", "error.type")  # as records from elsewhere have it
 
 
@@ -73,6 +75,12 @@ def as_worst(record: Record, *, by_path: bool = True) -> WorstTurn:
 def failure_in(record: Record) -> str | None:
     labels = (record.attributes.get(key) for key in _FAILURE_LABELS)
     return record.what_failed or next((t for t in labels if t and isinstance(t, str)), None)
+
+
+def commonest_failure(turns: TurnTable) -> str | None:
+    records = turns.take(slice(None, None, len(turns) // _FAILURES_READ + 1)).records()
+    commonest = Counter(filter(None, map(failure_in, records))).most_common(1)
+    return commonest[0][0] if commonest else None
 
 
 def largest_part(record: Record, by_path: bool = True) -> str | None:

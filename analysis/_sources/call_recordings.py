@@ -1,4 +1,4 @@
-"""Finds the recording of a call, to play it: `ID.wav`, and the `ID.json` that says when it began."""
+"""Finds a call's recording, to play it: `ID.wav`, and the `ID.json` that says when it began."""
 
 import os
 import threading
@@ -13,6 +13,7 @@ import numpy as np
 
 from otelvoice._live.stereo_file import file_stem
 
+STORED_RECORDINGS = ".recordings"  # in the server's folder
 MEDIA_TYPES = {
     ".wav": "audio/wav",
     ".flac": "audio/flac",
@@ -101,6 +102,9 @@ class Recordings:
             found, key=lambda one: abs((one.start_unix_ms or 0) - (near_unix_ms or 0)), default=None
         )
 
+    def every(self) -> list[CallRecording]:
+        return [recording for same_id in self._scanned().values() for recording in same_id]
+
     def _scanned(self) -> dict[str, list[CallRecording]]:
         with self._lock:
             if (began := time.monotonic()) >= self._next_scan:
@@ -129,5 +133,6 @@ class Recordings:
 def recordings_beside(traces: Sequence[str]) -> list[Path]:
     """Where the recordings of `TRACES` may be: among them, or in a run's `recordings` folder."""
     paths = [Path(name) for name in traces if os.path.exists(name)]
-    beside = [(path if path.is_dir() else path.parent) / "recordings" for path in paths]
+    folders = [path if path.is_dir() else path.parent for path in paths]
+    beside = [folder / name for folder in folders for name in ("recordings", STORED_RECORDINGS)]
     return list(dict.fromkeys([*filter(Path.is_dir, beside), *paths]))

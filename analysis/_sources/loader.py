@@ -59,6 +59,7 @@ class ReadOptions:
     mapped: MappedDialect | None = None
     columns: ColumnOptions = field(default_factory=ColumnOptions)
     recordings: RecordingOptions = field(default_factory=RecordingOptions)
+    on_span: Callable[[Span], None] | None = None
 
 
 class TurnLoader:
@@ -224,6 +225,7 @@ class TurnLoader:
 
     def add_items(self, items: Iterable[Item]) -> None:
         is_ours, add, names = self._shard.has, self._assembler.add, self._span_names
+        on_span = self._options.on_span
         for item in items:
             if isinstance(item, WholeCall):
                 if is_ours(item.key):
@@ -237,6 +239,8 @@ class TurnLoader:
                     names[item.name] = names.get(item.name, 0) + 1
                 if self.map_check:
                     self.map_check.see(item)
+                if on_span:
+                    on_span(item)
                 if add(item) is None and self._on_other_span:
                     self._on_other_span(item)
 

@@ -43,7 +43,11 @@ class Query:
     is_one_side: bool = False  # of a comparison, so a `--column` may be meant for the other
 
     def table(
-        self, on_other_span: Callable[[Span], None] | None = None, *, with_unread: bool = True
+        self,
+        on_other_span: Callable[[Span], None] | None = None,
+        *,
+        on_span: Callable[[Span], None] | None = None,
+        with_unread: bool = True,
     ) -> TurnTable:
         """In time order. Raises `UserError` if there is no turn.
 
@@ -53,8 +57,9 @@ class Query:
         names = [str(path) for path in self.traces if not _database_kind(path)]
         urls = [str(path) for path in self.traces if _database_kind(path)]
         paths = list(map(Path, names))
-        count = processes_for(paths) if self.may_fork and not (urls or on_other_span) else 1
-        options = ReadOptions(self.mapped, ColumnOptions.of(self.columns), self.recordings)
+        may_fork = self.may_fork and not (urls or on_other_span or on_span)
+        count = processes_for(paths) if may_fork else 1
+        options = ReadOptions(self.mapped, ColumnOptions.of(self.columns), self.recordings, on_span)
 
         def read(shard: Shard) -> TurnLoader:
             warn = self.warn if not shard.number else lambda _: None

@@ -10,6 +10,8 @@ from otelvoice.analysis._turns.tallies import CutOffs, Disagreements, Groups
 
 
 class Measures(Protocol):
+    def __len__(self) -> int: ...
+
     def counts(self) -> dict[str, int]:
         """The total, and the turns of each status."""
 

@@ -50,13 +50,14 @@ class Search:
 
     def attempts(self) -> list[list[str]]:
         """Pieces that a turn must all have: the whole phrase or, if no turn has that, its words."""
-        words = plain(self.text).split()
-        phrase = [_piece(" ".join(words))] if words else []
-        return [
-            each
-            for each in (phrase, list(map(_piece, words)) * (1 < len(words) <= _MOST_WORDS))
-            if each
-        ]
+        if not (phrase := plain(self.text)):
+            return []
+        attempts, digits = [[_piece(phrase)]], phrase.replace(" ", "")
+        if digits.isdigit() and digits != phrase:  # a phone number, which is stored unspaced
+            attempts.append([_piece(digits)])
+        if 1 < len(words := list(filter(None, map(plain, self.text.split())))) <= _MOST_WORDS:
+            attempts.append(list(map(_piece, words)))
+        return attempts
 
     def among(self, records: list[Record]) -> list[bool]:
         """The server's index does the same, with the same order of attempts."""

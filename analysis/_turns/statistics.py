@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -16,10 +16,17 @@ _INWARD = 0.85  # of a percentile's distance from the median
 _DEVIATIONS_SUMMED = 12  # beyond this many standard deviations, the mass is negligible
 
 
+@lru_cache(4_096)
 def nearest_rank(percent: float, count: int) -> int:
     """The rank, from 1, of the value that is this percentile of `count` values."""
     # Exact arithmetic: in floating point, 7% of 100 is a little over 7.
     return max(math.ceil(Fraction(str(percent)) * count / 100), 1)
+
+
+def ranked(values: NDArray[np.float64], ranks: Sequence[int]) -> list[float]:
+    """The values that have these ranks, from 1. For a few, this is far faster than a sort."""
+    places = [rank - 1 for rank in ranks]
+    return [float(value) for value in np.partition(values, places)[places]]
 
 
 class Distribution(ABC):
@@ -99,14 +106,25 @@ class Distribution(ABC):
 
 
 class Sample(Distribution):
-    """`calls` has a small whole number for each value, which is the same within a call."""
+    """`calls` has a small whole number for each value, which is the same within a call.
+
+    It may be a function that gives them, as only the intervals need them.
+    """
 
     def __init__(
-        self, values: ArrayLike, calls: ArrayLike | None = None, estimated: int = 0
+        self,
+        values: ArrayLike,
+        calls: ArrayLike | Callable[[], ArrayLike] | None = None,
+        estimated: int = 0,
     ) -> None:
         self._unsorted = np.asarray(values, dtype=np.float64)
         self.count, self.estimated = len(self._unsorted), estimated
-        self._calls = np.arange(self.count) if calls is None else np.asarray(calls, dtype=np.intp)
+        self._given_calls = calls
+
+    @cached_property
+    def _calls(self) -> NDArray[np.intp]:
+        calls = self._given_calls() if callable(self._given_calls) else self._given_calls
+        return np.arange(self.count) if calls is None else np.asarray(calls, dtype=np.intp)
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
@@ -124,6 +142,8 @@ class Sample(Distribution):
         return float(self.values.sum())
 
     def _ranked(self, ranks: Sequence[int]) -> list[float]:
+        if len(ranks) <= 2 and "values" not in vars(self):  # a sort pays only if more is asked
+            return ranked(self._unsorted, ranks)
         return [float(self.values[rank - 1]) for rank in ranks]
 
     def _clustering(self, limits: Sequence[float]) -> list[tuple[int, float]]:
@@ -136,6 +156,7 @@ class Sample(Distribution):
         return [found[limit] for limit in limits]
 
 
+@lru_cache(4_096)
 def _binomial_ranks(size: int, share: float, confidence: float) -> tuple[int, int]:
     """The ranks between which the true percentile lies; 0 or `size + 1` where there is none."""
     if share >= 1:

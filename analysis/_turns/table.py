@@ -185,7 +185,7 @@ class TurnTable:
 
     def numbers_in_calls(self) -> list[int | None]:
         """From 1, among all the turns that were read, whether or not they were then selected."""
-        call, time = (self._table[:, _PLACE[name]] for name in ("call", "time"))
+        call, time = self._table("call"), self._table("time")
         order = np.lexsort((np.nan_to_num(time), call))
         numbers = np.empty(len(order), np.intp)
         numbers[order] = np.arange(len(order)) - np.searchsorted(call[order], call[order]) + 1
@@ -203,8 +203,8 @@ class TurnTable:
         known = ~np.isnan(values)
         estimated = np.count_nonzero(self.estimates(column) & known) if column in METRICS else 0
         if known.all():
-            return Sample(values, self.calls, int(estimated))
-        return Sample(values[known], self.calls[known], int(estimated))
+            return Sample(values, lambda: self.calls, int(estimated))
+        return Sample(values[known], lambda: self.calls[known], int(estimated))
 
     def sample(self, metric: str) -> Sample:
         if metric.startswith(PATH):

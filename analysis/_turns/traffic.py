@@ -1,14 +1,15 @@
 """Turns with each label as a column of numbers, so that many labels can be searched at once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from otelvoice.analysis._turns.table import Indices, TurnTable
 
-MOST_KEYS = 32
+MOST_KEYS, COMMON_VALUES = 32, 60
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Label:
     """A label's commonest values. Code 0 stands for any other, or for none."""
 
     values: Sequence[str]  # for the codes from 1
-    codes: Indices  # for each turn
+    codes: NDArray[Any]  # for each turn
     distinct: int  # how many values there are in all
 
 
@@ -27,6 +28,7 @@ class Traffic:
     # A number for each row of the table that `turns` was taken from. 0 means no value.
     numbers: Callable[[str], Indices]
     spell: Callable[[str, list[int]], list[str]]
+    _labels: dict[str, Label] = field(default_factory=dict)
 
     @classmethod
     def of(cls, turns: TurnTable) -> "Traffic":
@@ -50,15 +52,20 @@ class Traffic:
     def take(self, which: Indices | NDArray[np.bool_] | slice) -> "Traffic":
         return Traffic(self.turns.take(which), self.keys, self.numbers, self.spell)
 
-    def label(self, key: str, most: int, fewest_turns: int = 1) -> Label:
+    def label(self, key: str) -> Label:
+        if key not in self._labels:
+            self._labels[key] = self._label(key)
+        return self._labels[key]
+
+    def _label(self, key: str) -> Label:
         """Values that are as common as each other come in the order of their text."""
         numbers = self.numbers(key)[self.turns.rows]
         counts = np.bincount(numbers, minlength=1)
         counts[0] = 0
-        found = np.flatnonzero(counts >= fewest_turns)
-        found = found[np.argsort(-counts[found], kind="stable")[:most]]
+        found = np.flatnonzero(counts)
+        found = found[np.argsort(-counts[found], kind="stable")[:COMMON_VALUES]]
         named = sorted(zip(-counts[found], self.spell(key, found.tolist()), found, strict=True))
-        recoded = np.zeros(len(counts), np.intp)
+        recoded = np.zeros(len(counts), np.uint8)
         recoded[[number for *_, number in named]] = np.arange(1, len(named) + 1)
         values = [value for _, value, _ in named]
         return Label(values, recoded[numbers], int(np.count_nonzero(counts)))

@@ -66,7 +66,8 @@ def call_view(call: CallDetail, opened: PlacedTurn | None) -> View:
 def about(call: CallSummary) -> str:
     text = counted(call.turns, "turn")
     if call.start_unix_ms:
-        text += f" in {length_text(call.length_ms)}, from {(utc_text(call.start_unix_ms) or '')[:19]} UTC"
+        start = (utc_text(call.start_unix_ms) or "")[:19]
+        text += f" in {length_text(call.length_ms)}, from {start} UTC"
     return text + f"; {call.no_reply:,} got no answer" * bool(call.no_reply)
 
 

@@ -94,7 +94,8 @@ def basis(result: Explanation) -> list[str]:
     )
     if result.turns_searched < result.turns["total"]:
         searched += f" (of {result.turns['total']:,} turns)"
-    lines = [f"Searched {searched}{by}."]
+    last = utc_text(result.last_unix_ms)
+    lines = [f"Searched {searched}{f' up to {last[:16]} UTC' if last else ''}{by}."]
     if result.has_few_calls and not result.changed:
         lines.append("With so few calls, only a very large change would show.")
     return lines + [ESTIMATE_MARK] * result.estimated
@@ -182,9 +183,9 @@ def _when(change: Change, whole: Explanation) -> str:
 
 
 def _time(unix_ms: float, whole: Explanation) -> str:
-    """With the date if the turns cover several, and with seconds if they cover little time."""
+    """With the date if it is not that of the last turn, and with seconds if minutes are few."""
     first, last = whole.first_unix_ms or 0, whole.last_unix_ms or 0
-    has_one_date = (utc_text(first) or "")[:10] == (utc_text(last) or "")[:10]
+    has_one_date = (utc_text(unix_ms) or "")[:10] == (utc_text(last) or "")[:10]
     return (utc_text(unix_ms) or "?")[11 * has_one_date : 19 if last - first < 600_000 else 16]
 
 

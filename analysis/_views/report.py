@@ -28,7 +28,8 @@ from otelvoice.analysis._views.wording import (
     wait_of,
 )
 
-_GROUPS_SHOWN, _NOTES_SHOWN, _TURNS_NAMED, _LONGEST_LABEL = 12, 3, 3, 28
+GROUPS_SHOWN, GROUPS_ON_A_PAGE = 12, 100
+_NOTES_SHOWN, _TURNS_NAMED, _LONGEST_LABEL = 3, 3, 28
 _LONGEST_FAILURE = 120
 _PERCENTILES, _KEY_TITLE = ("p50", "p95", "p99"), "name in budgets"
 _ASIDES = (
@@ -64,8 +65,8 @@ def opening(report: Report) -> list[Cell]:
     return [*lines, where_the_time_goes(report)] if report.metrics["wait_ms"].n else lines
 
 
-def details(report: Report, most_groups: int = _GROUPS_SHOWN) -> View:
-    groups, hidden = report.groups[:most_groups], len(report.groups) - most_groups
+def details(report: Report, most_groups: int = GROUPS_SHOWN) -> View:
+    groups, hidden = report.groups[:most_groups], report.group_count - most_groups
     return [
         _stages(report),
         _others(report),

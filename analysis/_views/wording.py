@@ -110,7 +110,7 @@ def share_text(share: float) -> str:
     """Neither 0% nor 100% unless it is so."""
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
 
 
 def sentence(text: str) -> str:

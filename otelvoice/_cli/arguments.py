@@ -49,6 +49,9 @@ class Parser(argparse.ArgumentParser):
         when = "2026-03-01T09:30 (UTC), say, or 2h for two hours ago"
         self.value("--since", "TIME", f"use only the turns from this time on: {when}")
         self.value("--until", "TIME", "use only the turns before this time")
+        self.add_reading()
+
+    def add_reading(self) -> None:
         self.add_map()
         column = "say which column of a table holds a field, and in what unit: wait_ms=total:s"
         self.repeated("--column", "FIELD=NAME[:UNIT]", column)
@@ -93,7 +96,11 @@ def query_of(options: argparse.Namespace, traces: Sequence[str]) -> "Query":
     from otelvoice.analysis._sources.query import Query
     from otelvoice.analysis._turns.selection import Selection
 
-    selection = Selection.of(options.where, options.since, options.until)
+    selection = (
+        Selection.of(options.where, options.since, options.until)
+        if "where" in options
+        else Selection()
+    )
     dialect, columns = read_map(options.map) if options.map else MapFile()
     recordings, columns = RecordingOptions(options.user_channel), (*columns, *options.column)
     return Query(traces, say, selection, dialect, recordings, columns, explain=say, may_fork=True)

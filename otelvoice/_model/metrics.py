@@ -36,6 +36,7 @@ TTS_FIRST = Instrument("voice.tts.first_audio", "From text to its first audio", 
 TTS_PACE = Instrument("voice.tts.real_time_factor", "Synthesis over audio time", _FACTORS, unit="")
 BARGE_IN = Instrument("voice.barge_in.duration", "From an interruption to silence", _STEPS)
 TURNS = Instrument("voice.turns", "Turns, by how they ended", label="status", unit="")
+FAILURES = Instrument("voice.failures", "Turns in which something failed", unit="")
 CUT_OFFS = Instrument("voice.cut_offs", "Replies that cut the caller off", unit="")
 CACHE = Instrument("voice.cache.replies", "Replies, by cache path", label="path", unit="")
 FALLBACKS = Instrument("voice.tts.fallbacks", "Replies that fell back", label="to", unit="")
@@ -80,6 +81,7 @@ def observations(record: Record, turn: TurnFacts, counted: Counted) -> Iterator[
     if counted:
         return
     yield TURNS, record.status, 1
+    yield FAILURES, None, int(record.what_failed is not None)
     if (path := record.attributes.get("cache")) in _CACHE_PATHS:
         yield CACHE, path, 1
     if (fallback := record.attributes.get("fallback")) in _FALLBACKS:

@@ -2,36 +2,53 @@
 
 import base64
 import hmac
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from otelvoice._server.refusal import Refused, sender_of
 from otelvoice._server.settings import Settings
 
 _OPEN_PATHS = ("/healthz",)
 
 
 class Auth:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: Settings,
+        on_refused_spans: Callable[[Refused, str], None] | None = None,
+    ) -> None:
+        self._app, self._settings, self._on_refused_spans = app, settings, on_refused_spans
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] != "lifespan" else None
-        await (refusal or self._app)(scope, receive, send)
+        app = self._app
+        if scope["type"] != "lifespan" and (refusal := self._refusal(scope)):
+            if self._on_refused_spans and scope["path"] == "/v1/traces":
+                self._on_refused_spans(refusal, sender_of(scope))
+            challenge = {"WWW-Authenticate": 'Basic realm="otelvoice"'}
+            app = PlainTextResponse(
+                f"{refusal}\n", refusal.status, challenge if refusal.status == 401 else None
+            )
+        await app(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> Response | None:
-        headers, hosts, token = Headers(scope=scope), self._settings.hosts, self._settings.token
+    def _refusal(self, scope: Scope) -> Refused | None:
+        headers, hosts = Headers(scope=scope), self._settings.hosts
         # Stop DNS rebinding, in which a web page has its own name resolve to this machine.
         if hosts is not None and _name(headers.get("host", "")) not in hosts:
-            return PlainTextResponse("this Host is not allowed: see --allow-host\n", 403)
-        if token and scope["path"] not in _OPEN_PATHS:
-            given = _credential(headers.get("authorization", ""))
-            if not hmac.compare_digest(given, token.encode()):
-                why = "give the token: as a bearer token, or as the password\n"
-                return PlainTextResponse(why, 401, {"WWW-Authenticate": 'Basic realm="otelvoice"'})
-        return None
+            return Refused(403, "this Host is not allowed: see --allow-host")
+        if scope["path"] in _OPEN_PATHS:
+            return None
+        return token_refusal(headers.get("authorization", ""), self._settings.token)
+
+
+def token_refusal(authorization: str, token: str | None) -> Refused | None:
+    if token and not hmac.compare_digest(_credential(authorization), token.encode()):
+        return Refused(401, "give the token: as a bearer token, or as the password")
+    return None
 
 
 def _name(host: str) -> str | None:

@@ -1,3 +1,7 @@
+from collections.abc import Mapping
+from typing import Any
+
+
 class Refused(Exception):
     """A request that gets this HTTP status, and the reason."""
 
@@ -8,3 +12,8 @@ class Refused(Exception):
     @property
     def headers(self) -> dict[str, str]:
         return {"Retry-After": "2"} if self.status in (429, 503) else {}
+
+
+def sender_of(scope: Mapping[str, Any]) -> str:
+    """The address of a request's client, for the log."""
+    return str((scope.get("client") or ["a sender"])[0])

@@ -15,6 +15,7 @@ class Settings:
     max_bytes: float | None = None  # of spans
     token: str | None = None
     hosts: frozenset[str] | None = None  # the Host headers allowed; None allows any
+    recordings: tuple[Path, ...] = ()
 
     def dialect(self) -> Dialect | None:
         return load_map(self.map) if self.map else None

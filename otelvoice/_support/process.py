@@ -51,3 +51,8 @@ def on_worker_exit(finish: Callable[[], None]) -> None:
             util.Finalize(None, finish, exitpriority=0)
 
     on_worker_start(arrange)
+
+
+def use_one_thread_for_arithmetic() -> None:
+    """Call this before numpy loads. Its threads only slow small sums down on a busy machine."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -60,7 +60,7 @@ tests:
     input_series:
       - series: voice_turns_total{status="answered"}
         values: 0+10x10 100x60
-      - series: otelvoice_requests_total{code="503"}
+      - series: otelvoice_requests_total{code="401"}
         values: 0x10 1+1x20
     alert_rule_test:
       - { eval_time: 10m, alertname: VoiceSpansRefused }
@@ -68,10 +68,68 @@ tests:
         alertname: VoiceSpansRefused
         exp_alerts:
           - exp_labels: { severity: page }
-            exp_annotations: { summary: "otelvoice is refusing spans, for a full disk or too much load" }
+            exp_annotations: { summary: "otelvoice is refusing spans. Its log and its dashboard say why" }
       - { eval_time: 30m, alertname: VoiceTurnsAbsent }
       - eval_time: 60m
         alertname: VoiceTurnsAbsent
         exp_alerts:
           - exp_labels: { severity: ticket }
             exp_annotations: { summary: No turn has reached otelvoice for 15 minutes or more }
+      - { eval_time: 14m, alertname: VoiceTurnsStopped }
+      - eval_time: 18m
+        alertname: VoiceTurnsStopped
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: No turn has come for much longer than is usual }
+
+  - name: with no budget, one service stops answering and another's errors rise
+    interval: 1m
+    input_series:
+      - series: voice_turns_total{service="shop", status="answered"}
+        values: 0+20x30 600x30
+      - series: voice_turns_total{service="shop", status="no_reply"}
+        values: 0+1x30 50+20x29
+      - series: voice_turns_total{service="bank", status="answered"}
+        values: 0+20x60
+      - series: voice_failures_total{service="bank"}
+        values: 0+2x40 90+10x19
+    alert_rule_test:
+      - { eval_time: 30m, alertname: VoiceNoAnswers }
+      - eval_time: 34m
+        alertname: VoiceNoAnswers
+        exp_alerts:
+          - exp_labels: { service: shop, severity: page }
+            exp_annotations: { summary: Callers are getting no answer }
+      - { eval_time: 40m, alertname: VoiceErrorsRising }
+      - eval_time: 46m
+        alertname: VoiceErrorsRising
+        exp_alerts:
+          - exp_labels: { service: bank, severity: page }
+            exp_annotations: { summary: More turns have errors than is usual }
+
+  - name: the page turns red, the indexer sticks, and then the server goes
+    interval: 1m
+    input_series:
+      - series: otelvoice_problem{kind="silence"}
+        values: 0x5 1x14 stale
+      - series: otelvoice_index_stalled_seconds
+        values: 0x10 60+60x9 stale
+    alert_rule_test:
+      - { eval_time: 5m, alertname: VoiceTurnsStopped }
+      - eval_time: 8m
+        alertname: VoiceTurnsStopped
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: No turn has come for much longer than is usual }
+      - { eval_time: 10m, alertname: VoiceIndexerStuck }
+      - eval_time: 13m
+        alertname: VoiceIndexerStuck
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "The indexer of otelvoice is stuck, so its figures and the other alerts are out of date" }
+      - { eval_time: 20m, alertname: VoiceServerDown }
+      - eval_time: 25m
+        alertname: VoiceServerDown
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "Prometheus cannot reach otelvoice, so the other alerts cannot fire" }

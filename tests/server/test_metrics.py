@@ -59,7 +59,7 @@ def test_the_library_and_the_server_count_each_turn_once_and_alike(app, clock, t
             server.send(part)
         wait_until(lambda: server.total("voice_turns_total") == len(records))
         served = {(s.name, *sorted(s.labels.items())): s.value for s in server.metrics()}
-    assert len(metrics) == 12
+    assert len(metrics) == 13
     for name, metric in metrics.items():
         name = name.replace(".", "_") + "_seconds" * (metric.unit == "s")
         for point in metric.data.data_points:

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-import requests
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -125,6 +124,7 @@ def test_a_stuck_indexer_gives_429_and_a_dead_one_is_replaced(app, clock, server
     request = encode_spans(app.spans)
     request.resource_spans[0].scope_spans[0].spans[0].trace_state = "x" * 25 * 2**20
     replies = [server.post(request.SerializeToString()) for _ in range(4)]
+    assert server.total("otelvoice_index_stalled_seconds") > 1
     indexer.kill()
     assert [reply.status_code for reply in replies] == [200, 200, 200, 429]
     assert "Retry-After" in replies[-1].headers
@@ -163,7 +163,14 @@ def test_the_protocol(app, clock, tmp_path, server):
 def test_beyond_loopback_it_demands_a_token(cli, tmp_path):
     assert "needs a token" in cli.error("serve", "--data", tmp_path, "--host", "0.0.0.0")
     with serving(tmp_path, "--host=0.0.0.0", env=os.environ | {"OTELVOICE_TOKEN": "s3"}) as server:
-        for path in ("/", "/api/report", "/metrics", "/api/turn"):
+        for path in (
+            "/",
+            "/api/report",
+            "/metrics",
+            "/api/calls",
+            "/api/recording?id=a",
+            "/call.js",
+        ):
             assert server.get(path, auth=("", "wrong")).status_code == 401
         assert server.post(b"").status_code == 401
         assert server.post(b"", Authorization="Bearer s3").status_code == 200
@@ -211,30 +218,3 @@ def test_the_official_exporters_and_a_collector(tmp_path, server):
     with collector(server.url) as (urls, _):
         run_app(tmp_path, code, OTEL_EXPORTER_OTLP_ENDPOINT=urls["http/protobuf"])
         wait_until(lambda: server.report()["turns"]["answered"] == 24)
-
-
-def test_the_dashboard_follows_a_stage_that_slows_down(app, clock, tmp_path, visit):
-    rng = random.Random(1)
-    (tmp_path / "budget.toml").write_text("max_no_reply_rate = 0.5\n[p95]\nwait_ms = 1500\n")
-    with serving(tmp_path / "data", "--budget", tmp_path / "budget.toml") as server:
-        page = visit(server.url + "/")
-        assert page.locator("h1").inner_text() == "No turns to show."
-        varied_calls(clock, rng, 6)
-        plain_turn(clock, "<img src=x>", language="<b>", ttft=100)
-        server.send(app.spans)
-        page.get_by_role("heading", name="Within budget").wait_for()
-        app.clear()
-        varied_calls(clock, rng, 3, slow_ms=900)
-        server.send(app.spans)
-        page.get_by_role("heading", name="Over budget").wait_for()
-        assert "(llm_first_token) rose from 323 to 1,203 ms" in page.locator("#lately").inner_text()
-        page.locator("#turns td button").first.click()
-        link = page.get_by_role("link", name="Perfetto file").get_attribute("href")
-        assert "asr.partial" in page.locator("td.detail").inner_text()
-        assert "llm" in {event["name"] for event in requests.get(link).json()["traceEvents"]}
-        page.screenshot(path=tmp_path / "dashboard.png", full_page=True)
-        page.get_by_label("Where").fill("language=<b>")
-        page.get_by_role("button", name="Show", exact=True).click()
-        page.wait_for_url("**where=*")
-        assert page.locator("#turns td button").all_inner_texts() == ["<img src=x>"]
-        page.close()

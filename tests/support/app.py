@@ -1,5 +1,7 @@
 """A traced app whose every delay is known."""
 
+import time
+
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -23,6 +25,9 @@ class FakeClock:
     def sleep(self, ms):
         self.monotonic += round(ms * 10**6)
         self.wall += round(ms * 10**6)
+
+    def set_to_now(self, seconds_later=0):
+        self.wall = time.time_ns() + round(seconds_later * 10**9)
 
     def items(self, *delays, item="x"):
         for delay in delays:

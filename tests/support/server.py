@@ -34,6 +34,11 @@ class Server:
     def report(self, query=""):
         return self.get(f"/api/report?{query}").json()
 
+    def json(self, path, **query):
+        reply = self.get(path, params=query)
+        assert reply.ok, reply.text
+        return reply.json()
+
     def metrics(self):
         families = text_string_to_metric_families(self.get("/metrics").text)
         return [sample for family in families for sample in family.samples]

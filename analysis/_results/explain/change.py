@@ -1,17 +1,14 @@
 """A finding as figures: how much, in which stages, and what else happened at that time."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal
-
-import numpy as np
 
 from otelvoice._model.record import STAGES
 from otelvoice.analysis._results.explain.confirm import Finding
 from otelvoice.analysis._results.explain.labels import Mask, Switch, switch_at
 from otelvoice.analysis._results.explain.series import FAILED, UNANSWERED, WAIT, Measure
-from otelvoice.analysis._results.worst import failure_in
+from otelvoice.analysis._results.worst import commonest_failure
 from otelvoice.analysis._turns.table import Floats
 
 Kind = Literal["slower", "faster", "mix", "unanswered", "errors"]
@@ -19,7 +16,6 @@ Kind = Literal["slower", "faster", "mix", "unanswered", "errors"]
 _SMALLEST_MS, _SMALLEST_SHARE = 25, 0.03  # of the median wait
 _SMALLEST_RATE = 0.01
 _MOVED_Z, _SMALLEST_PART = 3.0, 0.1
-_FAILURES_READ = 50
 
 
 @dataclass(frozen=True)
@@ -189,7 +185,4 @@ def _rate(found: Finding, name: str) -> Shift | None:
 def _commonest_failure(found: Finding) -> str | None:
     turns = found.series.turns
     is_bad = (turns["failed"] > 0) | turns.has_status("no_reply")
-    places = np.flatnonzero(found.group & found.during & is_bad)
-    records = turns.take(places[:: len(places) // _FAILURES_READ + 1]).records()
-    commonest = Counter(filter(None, map(failure_in, records))).most_common(1)
-    return commonest[0][0] if commonest else None
+    return commonest_failure(turns.take(found.group & found.during & is_bad))

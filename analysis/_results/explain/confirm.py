@@ -225,7 +225,7 @@ def _narrowed(found: Finding) -> Finding:
     """Adds any label for which only some values changed."""
     series, measure = found.series, found.measure
     sign = np.sign(found.change_in(found.group))
-    needed = z_needed(_NARROWING_CHANCE, sum(one.size - 1 for one in series.labels))
+    needed = z_needed(_NARROWING_CHANCE, sum(one.groups for one in series.labels))
     best, best_z = None, needed
     for place, label in enumerate(series.labels):
         if place in dict(found.where) or not (affected := _affected(found, place, sign)):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,6 @@ from otelvoice.analysis._turns.traffic import Label
 
 Mask = NDArray[np.bool_]
 
-MOST_VALUES = 60
 FEWEST_CALLS = 3  # on each side of a change
 
 _OF_THE_SYSTEM = re.compile(
@@ -37,6 +37,10 @@ class Searched:
     def is_of_callers(self) -> bool:
         """More turns on a slow release is a slower system. More in a slow language is not."""
         return not (self.key.startswith(SETTING_PREFIX) or _OF_THE_SYSTEM.search(self.key))
+
+    @cached_property
+    def groups(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.codes)[1:]))
 
     @property
     def size(self) -> int:

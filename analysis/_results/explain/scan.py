@@ -67,7 +67,7 @@ class Scan:
                 self._groupings.append(pair)
         self._groups = [1, 0, 0]
         for grouping in self._groupings:
-            self._groups[len(grouping)] += math.prod(labels[p].size - 1 for p in grouping)
+            self._groups[len(grouping)] += self._size(grouping)
 
     def candidates(self, usable: Mask) -> list[Candidate]:
         """The most promising first."""
@@ -157,7 +157,7 @@ class Scan:
         return within
 
     def _size(self, grouping: tuple[int, ...]) -> int:
-        return math.prod(self._series.labels[place].size - 1 for place in grouping)
+        return math.prod(self._series.labels[place].groups for place in grouping)
 
     def _cells(self, grouping: tuple[int, ...]) -> Indices:
         labels = [self._series.labels[place] for place in grouping]

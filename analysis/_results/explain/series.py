@@ -9,18 +9,18 @@ from otelvoice._model.coverage import OWED_AN_ANSWER
 from otelvoice._model.record import STAGES
 from otelvoice._support.cancelling import stop_if_abandoned
 from otelvoice.analysis._results.explain.additive import AdditiveModel
-from otelvoice.analysis._results.explain.labels import MOST_VALUES, Mask, searched
+from otelvoice.analysis._results.explain.labels import Mask, searched
 from otelvoice.analysis._turns.effects import call_weights
-from otelvoice.analysis._turns.statistics import median, nearest_rank
+from otelvoice.analysis._turns.statistics import median, nearest_rank, ranked
 from otelvoice.analysis._turns.table import Floats, Indices, TurnTable
 from otelvoice.analysis._turns.traffic import Label, Traffic
 
 WAIT, UNANSWERED, FAILED = "wait_ms", "no_reply", "failed"
-MOST_TURNS = 40_000  # of more, about this many are searched
+MOST_TURNS = 30_000  # of more, about this many are searched
 
 _MOST_LABELS = 12
+_FEW = 20  # values: with more, and none of them on three calls, a label only names callers
 _PERIODS = 32
-_FEWEST_TURNS = 6  # with a value, for it to be searched
 _FLOOR = 0.05  # of the median wait; added before taking logarithms, so that 0 has one
 _AGES_MS = (1, 4e3, 8e3, 16e3, 32e3, 64e3, 128e3, 256e3)
 
@@ -46,7 +46,7 @@ class Measure:
 class Series:
     def __init__(self, traffic: Traffic) -> None:
         """The turns must be in time order, and either all have a time of day or none."""
-        labels = {key: traffic.label(key, MOST_VALUES, _FEWEST_TURNS) for key in traffic.keys}
+        labels = {key: traffic.label(key) for key in traffic.keys}
         labels = _worth_searching(labels)
         kept, self.stands_for = _thinned(traffic.turns, list(labels.values()))
         self.places = np.flatnonzero(kept)
@@ -57,9 +57,15 @@ class Series:
         self.call_count = len(starts)
         lottery = _lottery(turns, salt=7)
         self.labels = [
-            searched(key, Label(one.values, one.codes[kept], one.distinct), self.calls, lottery)
+            searched(
+                key,
+                Label(one.values, one.codes[kept].astype(np.intp), one.distinct),
+                self.calls,
+                lottery,
+            )
             for key, one in labels.items()
         ]
+        self.labels = [one for one in self.labels if one.codes.any() or one.label.distinct <= _FEW]
         self.edges = _edges(len(turns))
         self.periods = np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
         timed = turns.has_status("answered") & ~np.isnan(turns[WAIT])
@@ -112,8 +118,7 @@ class Series:
 
 
 def percentile(values: Floats, percent: int) -> float:
-    rank = nearest_rank(percent, len(values)) - 1
-    return float(np.partition(values, rank)[rank])
+    return ranked(values, [nearest_rank(percent, len(values))])[0]
 
 
 def _worth_searching(labels: dict[str, Label]) -> dict[str, Label]:

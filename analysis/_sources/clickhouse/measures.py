@@ -40,6 +40,9 @@ class DatabaseMeasures:
         self._connection, self._condition, self._fetched = connection, condition, fetched
         self._rows = f"FROM {STAGED} WHERE {condition}"
 
+    def __len__(self) -> int:
+        return self.counts()["total"]
+
     def counts(self) -> dict[str, int]:
         found = dict(self._connection.rows(f"SELECT status, count() {self._rows} GROUP BY status"))
         return {"total": sum(found.values()), **{name: found.get(name, 0) for name in STATUSES}}

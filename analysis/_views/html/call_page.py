@@ -45,9 +45,8 @@ class Axis:
 
 def call_file(call: CallDetail, perfetto: bytes) -> bytes:
     """With the recording and the Perfetto file in it."""
-    audio = call.recording and _data_url(
-        call.recording.media_type, call.recording.path.read_bytes()
-    )
+    sound = call.recording
+    audio = _data_url(sound.media_type, sound.path.read_bytes()) if sound else None
     values = call_values(call, audio, _data_url("application/json", perfetto))
     return render(FOLDER / "call_file.html", **values, script=script_of(*CALL_SCRIPTS))
 
@@ -58,8 +57,9 @@ def call_values(
     perfetto_url: str,
     limit_ms: float | None = None,
     label_url: Callable[[str, str], str] | None = None,
+    named_turn: int | None = None,
 ) -> dict[str, Any]:
-    """What `templates/call.html` needs. `limit_ms` is the budget's, on the whole wait."""
+    """What `templates/call_body.html` needs. `limit_ms` is the budget's, on the whole wait."""
     outline = call.recording.outline() if call.recording else None
     is_whole = len(call.turns) == call.summary.turns
     heard_until = call.recording_at_ms + outline[1] * 1000 if outline and is_whole else 0
@@ -69,10 +69,12 @@ def call_values(
         "id": call.summary.id,
         "axis": [start, end],
         "turns": len(call.turns),
+        "named": named_turn,
         "recordingAt": call.recording_at_ms,
         "peaks": outline and outline[0],
         "seconds": outline and outline[1],
     }
+    slow_ms = limit_ms or _SLOW_MS
     ends = [0, *(turn.end_ms for turn in call.turns)]
     labels = {key: spelled(value) for key, value in call.summary.labels.items()}
 
@@ -85,7 +87,7 @@ def call_values(
     def tone(turn: PlacedTurn) -> str:
         if turn.record.status != "answered":
             return {"no_reply": "bad", "incomplete": "warn"}.get(turn.record.status, "dim")
-        return "warn" if (turn.wait.wait_ms or 0) > (limit_ms or _SLOW_MS) else "fine"
+        return "warn" if (turn.wait.wait_ms or 0) > slow_ms else "fine"
 
     return {
         "call": call,
@@ -97,7 +99,7 @@ def call_values(
         "label_url": label_url,
         "own_labels": own_labels,
         "tone": tone,
-        "slow_text": f"over {'the budget of ' * bool(limit_ms)}{milliseconds(limit_ms or _SLOW_MS)} ms",
+        "slow_text": f"over {'the budget of ' * bool(limit_ms)}{milliseconds(slow_ms)} ms",
         "play_from": [
             max(turn.at_ms - _LEAD_IN_MS, min(ended, turn.at_ms - 1_000), 0)
             for turn, ended in zip(call.turns, ends, strict=False)

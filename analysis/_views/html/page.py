@@ -18,7 +18,7 @@ from otelvoice.analysis._views.templating import FOLDER, render
 from otelvoice.analysis._views.wording import name_of
 
 _SCRIPTS = [FOLDER / name for name in ("uplot.min.js", "page.js", "sound.js", "start.js")]
-_GROUPS_SHOWN, _LONGEST_NAME = 100, 40
+_LONGEST_NAME = 40
 
 
 @dataclass
@@ -52,7 +52,7 @@ def report_page(result: Report, turns: TurnTable, listed: int = MOST_LISTED) -> 
         headline,
         [sentences, budget_table(result) if result.budget else []],
         [report.caveats(result)],
-        [*report.details(result, _GROUPS_SHOWN), changes_to_make(result)],
+        [*report.details(result, report.GROUPS_ON_A_PAGE), changes_to_make(result)],
         page_data({"": turns}, "wait_ms", limits, listed),
         [(STAGES.index(stage), name_of(stage), share) for stage, share in shares.items() if share],
     )

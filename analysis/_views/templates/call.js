@@ -48,7 +48,7 @@
   }
 
   function openNamedTurn() {
-    const turn = turns.find((each) => `#${each.id}` === location.hash);
+    const turn = turns.find((each) => `#${each.id}` === (location.hash || `#turn-${call.named}`));
     if (!turn) return;
     turn.open = true;
     turn.scrollIntoView({ block: "nearest" });

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from otelvoice._cli.arguments import Parser, query_of
 from otelvoice._cli.output import show
+from otelvoice._support.process import use_one_thread_for_arithmetic
 
 
 def add_arguments(parser: Parser) -> None:
@@ -12,6 +13,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(options: Namespace) -> int:
+    use_one_thread_for_arithmetic()
     from otelvoice.analysis._results.explain import explain
     from otelvoice.analysis._turns.traffic import Traffic
     from otelvoice.analysis._views.explain import explanation_view, with_text

@@ -4,21 +4,27 @@ import os
 import socket
 from argparse import Namespace
 from ipaddress import ip_address
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from otelvoice._cli.arguments import Parser, budget_of
+from otelvoice._cli.arguments import Parser, budget_of, query_of
 from otelvoice._cli.output import say
 from otelvoice._support.errors import UserError
 from otelvoice._support.extras import needs_extra
+from otelvoice._support.numbers import counted
+from otelvoice._support.process import use_one_thread_for_arithmetic
 
 if TYPE_CHECKING:
     from otelvoice._server.settings import Settings
+    from otelvoice._server.store.store import Store
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
 def add_arguments(parser: Parser) -> None:
     parser.file("--data", "the folder to store spans in", "DIR", required=True)
+    take = "first add these files or folders to the store, such as a finished run"
+    parser.value("--import", "TRACES", take, nargs="+", action="extend", dest="traces")
+    parser.add_recordings()
     parser.value("--port", "PORT", "the port to listen on", 4318)
     address = "the address to listen on; any but loopback needs a token"
     parser.value("--host", "HOST", address, "127.0.0.1")
@@ -26,31 +32,34 @@ def add_arguments(parser: Parser) -> None:
     parser.value("--token", "TOKEN", token)
     parser.repeated("--allow-host", "NAME", "also answer to this host name, as behind a proxy")
     parser.add_budget()
-    parser.add_map()
+    parser.add_reading()
     parser.value("--retention", "TIME", "delete spans after this long, such as 7d")
     parser.value("--max-gb", "GB", "delete the oldest spans to stay under this size", type=float)
 
 
 def run(options: Namespace) -> int:
+    use_one_thread_for_arithmetic()
     with needs_extra("server"):
         import uvicorn
 
         from otelvoice._server.app import make_app
         from otelvoice._server.store.store import Store
 
+    if not 0 <= options.port < 2**16:
+        raise UserError(f"cannot listen on port {options.port}: ports go from 0 to 65535")
     host = options.host.strip("[]").lower()
     try:
         family, *_, address = socket.getaddrinfo(host, options.port, type=socket.SOCK_STREAM)[0]
-    except (OSError, UnicodeError, OverflowError) as error:
+    except (OSError, UnicodeError) as error:
         raise UserError(f"cannot listen on {host}, port {options.port}: {error}") from None
     settings = _settings(options, host, ip_address(address[0]).is_loopback)
-    try:
-        listener = socket.create_server(
-            (str(address[0]), options.port), family=family, backlog=2_048
-        )
-    except (OSError, OverflowError) as error:
-        raise UserError(f"cannot listen on {host}, port {options.port}: {error}") from None
-    app = make_app(Store(settings), settings)
+    _listener(family, address, host).close()  # to fail before a long import, if the port is taken
+    store = Store(settings)
+    if options.traces:
+        _import(store, options)
+    listener = _listener(family, address, host)
+    store.start()
+    app = make_app(store, settings)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     say(f"the dashboard is at {url}/. In your app, set OTEL_EXPORTER_OTLP_ENDPOINT={url}")
     config = uvicorn.Config(
@@ -58,6 +67,22 @@ def run(options: Namespace) -> int:
     )
     uvicorn.Server(config).run([listener])
     return 0
+
+
+def _listener(family: socket.AddressFamily, address: tuple[Any, ...], host: str) -> socket.socket:
+    try:
+        return socket.create_server(address, family=family, backlog=2_048)
+    except OSError as error:
+        raise UserError(f"cannot listen on {host}, port {address[1]}: {error}") from None
+
+
+def _import(store: "Store", options: Namespace) -> None:
+    done = store.take_in(query_of(options, options.traces))
+    recordings = f" and {counted(done.recordings, 'recording')}" * bool(done.recordings)
+    known = f"; {counted(done.already_stored, 'turn')} had been stored before" * bool(
+        done.already_stored
+    )
+    say(f"imported {counted(done.turns, 'turn')}{recordings}{known}")
 
 
 def _settings(options: Namespace, host: str, is_loopback: bool) -> "Settings":
@@ -83,4 +108,5 @@ def _settings(options: Namespace, host: str, is_loopback: bool) -> "Settings":
         options.max_gb and options.max_gb * 1e9,
         token,
         names if is_loopback or options.allow_host else None,
+        tuple(options.recordings),
     )

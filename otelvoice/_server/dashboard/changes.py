@@ -1,59 +1,47 @@
-"""The last minute's turns against the earlier ones, among which a change would hide for long."""
+"""`explain` for a page that is made again every few seconds."""
 
-import math
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 
-from otelvoice._support.errors import UserError
-from otelvoice._support.numbers import counted, milliseconds
-from otelvoice.analysis._results.budget import Budget
-from otelvoice.analysis._results.compare import compare
-from otelvoice.analysis._results.verdict import judge
-from otelvoice.analysis._turns.table import TurnTable
-from otelvoice.analysis._views.layout import Cell
-from otelvoice.analysis._views.wording import figure, name_and_key, name_of, series
+from otelvoice._server.dashboard.source import Source
+from otelvoice.analysis._results.explain import Explanation, explain
+from otelvoice.analysis._results.overview import CLOCK_AHEAD_MS
+from otelvoice.analysis._turns.selection import Selection
+from otelvoice.analysis._turns.traffic import Traffic
+from otelvoice.analysis._views.explain import with_text
 
-_LATEST_MS, _FEWEST_LATEST = 60_000, 10
-_TURNS_COMPARED = 200  # on each side, about: the page is made again every few seconds
-
-
-def latest_turns(turns: TurnTable, budget: Budget | None) -> Cell | None:
-    times = turns["time"]
-    in_a_minute = int((times > times.max(initial=0) - _LATEST_MS).sum())
-    count = min(max(in_a_minute, _FEWEST_LATEST), len(turns) // 2)
-    if count < 2:
-        return None
-    before, now = turns.take(slice(-count)), turns.take(slice(-count, None))
-    waits, over = now.sample("wait_ms"), _over_budget(now, budget)
-    p95 = figure(waits.percentile(95), waits.estimated)
-    text = f"In the latest {counted(count, 'answered turn')}, the wait is {p95} ms at p95."
-    if over:
-        text += f" They break the limit on {series(map(name_of, over))}."
-    rise = _rise(before, now, is_over_budget=bool(over))
-    return (text + rise, "bad" if over else "warn") if over or rise else text
+_KEPT_FROM_TURNS, _KEPT_FOR_S, _MOST_KEPT = 20_000, 10, 32
 
 
-def _over_budget(turns: TurnTable, budget: Budget | None) -> list[str]:
-    with suppress(UserError):  # these few turns may lack something that the budget limits
-        limits = judge(turns, budget).limits if budget else []
-        return list(dict.fromkeys(limit.metric for limit in limits if limit.outcome == "over"))
-    return []
+def explained(traffic: Traffic) -> Explanation:
+    """A few turns from a clock that is ahead would pass for the end of any change."""
+    is_ahead = traffic.turns["time"] > time.time() * 1000 + CLOCK_AHEAD_MS
+    are_few = 0 < is_ahead.sum() < len(is_ahead) / 2
+    return with_text(explain(traffic.take(~is_ahead) if are_few else traffic))
 
 
-def _rise(before: TurnTable, now: TurnTable, *, is_over_budget: bool) -> str:
-    """Names the stage that rose most. Short of proof, only a broken budget is reason to."""
-    with suppress(UserError):  # the two sides may have no total in common
-        result = compare(_some_calls(before), _some_calls(now))
-        is_sure = result.verdict == "slower"
-        if (stage := result.largest_rise) and (is_sure or is_over_budget):
-            median = result.metrics[stage]["p50"]
-            was, has_become = milliseconds(median.a), milliseconds(median.b)
-            doubt = "" if is_sure else ", though these calls cannot rule out chance"
-            return (
-                f" The median of {name_and_key(stage)} rose from {was} to {has_become} ms{doubt}."
-            )
-    return ""
+class Explainer:
+    """Searches while the page's other figures are worked out, and not again for every refresh."""
 
+    def __init__(self, source: Source) -> None:
+        self._source, self._threads = source, ThreadPoolExecutor(2)
+        self._kept: dict[Hashable, tuple[float, Explanation]] = {}
+        self._lock = threading.Lock()
 
-def _some_calls(turns: TurnTable) -> TurnTable:
-    """Whole calls, as the comparison counts each call as one piece of evidence."""
-    return turns.take(turns.calls % math.ceil(len(turns) / _TURNS_COMPARED) == 0)
+    def begin(self, key: Hashable, selection: Selection) -> "Future[Explanation]":
+        return self._threads.submit(copy_context().run, self._search, key, selection)
+
+    def _search(self, key: Hashable, selection: Selection) -> Explanation:
+        made_at, kept = self._kept.get(key, (0, None))
+        if kept and time.monotonic() - made_at < _KEPT_FOR_S:
+            return kept
+        with self._source.reading() as reading:
+            found = explained(reading.traffic(selection))
+        if found.turns["total"] >= _KEPT_FROM_TURNS:
+            with self._lock:
+                self._kept = dict([*self._kept.items()][1 - _MOST_KEPT :])
+                self._kept[key] = time.monotonic(), found
+        return found

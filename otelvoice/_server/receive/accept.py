@@ -15,6 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from otelvoice._model.span import Span
+from otelvoice._server.receive.troubles import Troubles
 from otelvoice._server.refusal import Refused
 from otelvoice._server.store.log import Encoding
 from otelvoice._server.store.store import Store
@@ -22,6 +23,15 @@ from otelvoice.analysis._sources.files import otlp_json
 
 MAX_REQUEST_BYTES = 32 * 2**20  # after decompression
 
+_REFUSALS = {
+    400: "as they were not OTLP",
+    401: "for a wrong or missing token",
+    403: "for a Host header that is not allowed",
+    413: "as too large",
+    415: "for their type or their compression",
+    429: "as the server was too busy",
+    503: "as they could not be received or stored",
+}
 _IDS = re.compile(r"(?!0{32})[0-9a-f]{32}/(?!0{16})[0-9a-f]{16}")
 WHY_REJECTED = "a span needs a trace id of 16 bytes, a span id of 8, a start and an end"
 
@@ -44,7 +54,8 @@ class Receiver(Collector):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._spans = Counter({"accepted": 0, "rejected": 0})
-        self._replies = Counter(dict.fromkeys((200, 400, 413, 429, 503), 0))
+        self._replies = Counter(dict.fromkeys((200, *_REFUSALS), 0))
+        self.troubles = Troubles()
 
     def keep(self, body: bytes, encoding: Encoding) -> Accepted:
         """Returns once the spans are on disk, so call it in a thread. Raises `Refused`."""
@@ -53,10 +64,16 @@ class Receiver(Collector):
             self._store.append(accepted.message, encoding)
         return accepted
 
-    def count(self, status: int, accepted: Accepted | None = None) -> None:
-        self._replies[status] += 1
-        if accepted:
-            self._spans.update(accepted=accepted.spans, rejected=accepted.rejected)
+    def count(self, accepted: Accepted) -> None:
+        self._replies[200] += 1
+        self._spans.update(accepted=accepted.spans, rejected=accepted.rejected)
+        if accepted.rejected:
+            self.troubles.add("spans without valid ids or times were left out", accepted.rejected)
+
+    def count_refusal(self, refusal: Refused, sender: str) -> None:
+        self._replies[refusal.status] += 1
+        what = f"batches of spans were refused {_REFUSALS[refusal.status]}"
+        self.troubles.add(what, detail=f"{sender} was told: {refusal}")
 
     def collect(self) -> Iterator[Metric]:
         for name, about, label, counts in (
@@ -69,6 +86,8 @@ class Receiver(Collector):
             yield family
         about = "Stored spans that are not yet in the index"
         yield GaugeMetricFamily("otelvoice_index_behind_bytes", about, self._store.behind_bytes)
+        about = "For how long the indexer has got nothing done"
+        yield GaugeMetricFamily("otelvoice_index_stalled_seconds", about, self._store.stalled_s)
 
 
 def accept(body: bytes, encoding: Encoding) -> Accepted:

@@ -17,14 +17,14 @@ from otelvoice._server.receive.accept import (
     Receiver,
     too_large,
 )
-from otelvoice._server.refusal import Refused
+from otelvoice._server.refusal import Refused, sender_of
 from otelvoice._server.store.log import Encoding
 
 _MOST_HELD_BYTES = 4 * MAX_REQUEST_BYTES  # of all the requests being received
 _DECODED_AT_ONCE = 2
 _BODY_TIMEOUT_S = 30
 _CONTENT_TYPES = ("application/x-protobuf", "application/json")  # by `Encoding`
-_ENCODINGS = dict(zip(_CONTENT_TYPES, Encoding, strict=True))
+_ENCODINGS = dict(zip(_CONTENT_TYPES, (Encoding.PROTOBUF, Encoding.JSON), strict=True))
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
@@ -51,12 +51,12 @@ class HttpTransport:
             await self._read(request, body)
             accepted = await to_thread.run_sync(keep, limiter=self._decoders)
         except Refused as refusal:
-            self._receiver.count(refusal.status)
+            self._receiver.count_refusal(refusal, sender_of(request.scope))
             reply = _failure(str(refusal), encoding)
             return Response(reply, refusal.status, refusal.headers, _CONTENT_TYPES[encoding])
         finally:
             self._held_bytes -= len(body)
-        self._receiver.count(200, accepted)
+        self._receiver.count(accepted)
         return Response(_success(accepted.rejected, encoding), media_type=_CONTENT_TYPES[encoding])
 
     async def _read(self, request: Request, body: bytearray) -> None:

@@ -23,6 +23,7 @@ class Positions:
 
     written: "ctypes.Array[ctypes.c_longlong]"
     indexed: "ctypes.Array[ctypes.c_longlong]"
+    worked_at: ctypes.c_double  # `time.monotonic()` at the end of the last round that succeeded
 
 
 def index_until_closed(
@@ -53,6 +54,7 @@ def index_until_closed(
                         firsts = now_first
                 pause = 0 if indexer.step(list(positions.written)) else _IDLE_S
                 positions.indexed[:] = [*indexer.positions]
+                positions.worked_at.value = time.monotonic()
             except (sqlite3.Error, OSError) as error:
                 if str(error) != last_fault:
                     logging.warning(
@@ -72,4 +74,7 @@ def remove_old_files(folder: Folder, settings: Settings) -> None:
         is_old = time.time() - written_at > (settings.retention_s or float("inf"))
         if is_old or size > (settings.max_bytes or float("inf")):
             size -= path.stat().st_size
+            path.unlink()
+    for path in folder.recordings.glob("*") if settings.retention_s else ():
+        if time.time() - path.stat().st_mtime > (settings.retention_s or 0):
             path.unlink()

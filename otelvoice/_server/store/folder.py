@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -12,6 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from otelvoice._model.span import Span
 from otelvoice._server.store.log import Encoding, Log
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._sources.call_recordings import STORED_RECORDINGS
 from otelvoice.analysis._sources.files import otlp_json, otlp_protobuf
 
 STORE_FORMAT = 1
@@ -28,6 +30,11 @@ class Folder:
     @property
     def index(self) -> Path:
         return self.path / ".index" / "turns.sqlite"
+
+    @property
+    def recordings(self) -> Path:
+        """Hidden, so that the folder stays valid as `TRACES`."""
+        return self.path / STORED_RECORDINGS
 
     def claim(self) -> IO[bytes]:
         """Makes the folder or checks its format, and locks it until the result is closed."""
@@ -55,14 +62,17 @@ class Folder:
         fcntl.flock(file, fcntl.LOCK_EX | flags)
         return file
 
-    def spans_of(self, batch: int) -> list[Span]:
+    def spans_of(self, batch: int, traces: Container[str] | None = None) -> list[Span]:
         position, encoding = divmod(batch, len(Encoding))
         _, message, _ = next(self.logs[encoding].messages(position, position + 1))
-        return spans_in(message, Encoding(encoding))
+        spans = spans_in(message, Encoding(encoding))
+        return spans if traces is None else [span for span in spans if span.trace_id in traces]
 
 
 def spans_in(message: bytes, encoding: Encoding) -> list[Span]:
     """A damaged message gives no spans, as it does when a command reads the same files."""
+    if encoding is Encoding.RECORDS:
+        return []
     try:
         if encoding:
             return otlp_json.decode_spans(message)

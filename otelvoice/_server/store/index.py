@@ -2,21 +2,20 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from otelvoice._model.metrics import Counted
 from otelvoice._model.record import Record
+from otelvoice._server.store.columns import AMONG, SCHEMA, ColumnWriter, storable
 from otelvoice._server.store.log import Encoding
+from otelvoice._server.store.reader import Reader
+from otelvoice._support.cancelling import is_abandoned
 from otelvoice._support.encoding import encode_json
-from otelvoice.analysis._turns.selection import Selection
-from otelvoice.analysis._turns.table import Turn, TurnTable, row_of
+from otelvoice.analysis._turns.search import plain, searchable
 
 _SCHEMA = """
 CREATE TABLE about (recipe TEXT);
@@ -25,24 +24,19 @@ CREATE TABLE positions (encoding INTEGER PRIMARY KEY, position INTEGER);
 -- then costs one page to write, and not two.
 CREATE TABLE parts (grp INTEGER, part INTEGER, PRIMARY KEY (grp, part)) WITHOUT ROWID;
 CREATE TABLE turns (
-    id INTEGER PRIMARY KEY, span TEXT, position INTEGER, time REAL, counted INTEGER, record BLOB
+    id INTEGER PRIMARY KEY, span TEXT, position INTEGER, counted INTEGER, record BLOB
 );
--- Each turn's figures, in time order, so that a report need not read the records.
-CREATE TABLE numbers (
-    time REAL, span TEXT, id INTEGER, open_until REAL, row BLOB, PRIMARY KEY (time, span, id)
-) WITHOUT ROWID;
+-- What a search reads, apart from the records so that there is little of it.
+CREATE TABLE words (id INTEGER PRIMARY KEY, text TEXT, ids TEXT);
 """
-_AMONG = "IN (SELECT value FROM json_each(?))"
 _CACHE_KIB = 48 * 1024
-
-_decode_record = msgspec.json.Decoder(Record).decode
+_STEPS_BETWEEN_CHECKS = 1_000_000  # of SQLite's, for a request that was abandoned
 
 
 class Stored(NamedTuple):
     id: int
     span: str
     position: int
-    time: float
     counted: Counted
     record: bytes
 
@@ -60,7 +54,9 @@ def prepare(path: Path, made_with: str) -> None:
         file.unlink()
     path.touch(0o600)
     with closing(sqlite3.connect(path)) as database, database:
-        database.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
+        database.executescript(
+            f"PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; {_SCHEMA} {SCHEMA}"
+        )
         database.execute("INSERT INTO about VALUES (?)", (made_with,))
 
 
@@ -70,9 +66,10 @@ class Index:
     def __init__(self, path: Path) -> None:
         self._database = sqlite3.connect(path, timeout=30, isolation_level=None)
         self._run = self._database.execute
+        self._columns = ColumnWriter(self._database)
         self._run("PRAGMA synchronous = NORMAL")  # after a power cut, the log is indexed again
         self._run(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        self._run("PRAGMA wal_autocheckpoint = 25000")
+        self._run("PRAGMA wal_autocheckpoint = 12500")
 
     def close(self) -> None:
         self._database.close()
@@ -80,8 +77,13 @@ class Index:
     @contextmanager
     def transaction(self) -> Iterator["Index"]:
         self._run("BEGIN")
-        with self._database:
-            yield self
+        try:
+            with self._database:
+                yield self
+                self._columns.flush()
+        except BaseException:
+            self._columns.forget()
+            raise
 
     def positions(self) -> list[int]:
         found = dict(self._run("SELECT encoding, position FROM positions").fetchall())
@@ -95,63 +97,56 @@ class Index:
 
     def sources(self, groups: Iterable[int]) -> list[tuple[int, int]]:
         """Pairs of a group and a batch."""
-        return self._among(f"SELECT grp, part FROM parts WHERE grp {_AMONG} AND part >= 0", groups)
+        return self._among(f"SELECT grp, part FROM parts WHERE grp {AMONG} AND part >= 0", groups)
 
     def remove_sources(self, before: Sequence[int]) -> list[int]:
         """Forgets the requests before these positions in each log, and returns their groups."""
-        gone = "FROM parts WHERE part >= 0 AND part / 2 < CASE part % 2 WHEN 0 THEN ? ELSE ? END"
+        count, limits = len(Encoding), " ".join(f"WHEN {int(each)} THEN ?" for each in Encoding)
+        gone = f"FROM parts WHERE part >= 0 AND part / {count} < CASE part % {count} {limits} END"
         groups = [group for (group,) in self._run(f"SELECT DISTINCT grp {gone}", before)]
         self._run(f"DELETE {gone}", before)
         return groups
 
     def turns_of(self, group: int) -> list[Stored]:
-        columns = "id, span, position, time, counted, record"
+        columns = "id, span, position, counted, record"
         found = self._run(
             f"SELECT {columns} FROM parts JOIN turns ON id = -part WHERE grp = ?", (group,)
         )
         return [Stored(*row) for row in found]
 
-    def add_turn(self, group: int, record: Record, counted: Counted, open_until: float) -> None:
-        span, when = record.span_id or "", record.time or 0
-        row = span, record.position, when, int(counted), encode_json(record)
-        id = self._run("INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-        self._run("INSERT INTO parts VALUES (?, -?)", (group, id))
-        self._run(
-            "INSERT INTO numbers VALUES (?, ?, ?, ?, ?)",
-            (when, span, id, open_until, row_of(record)),
+    def is_empty(self) -> bool:
+        return self._run("SELECT 1 FROM turns LIMIT 1").fetchone() is None
+
+    def put_turn(
+        self, group: int, record: Record, counted: Counted, open_until: float, old: Stored | None
+    ) -> None:
+        """A revised turn keeps its id, and so its place in the columns."""
+        row = (
+            old and old.id,
+            record.span_id or "",
+            record.position,
+            int(counted),
+            encode_json(record),
         )
+        id = self._run("REPLACE INTO turns VALUES (?, ?, ?, ?, ?)", row).lastrowid or 0
+        if not old:
+            self._run("INSERT INTO parts VALUES (?, -?)", (group, id))
+        if not old or old.record != row[-1]:
+            ids = plain(f"{record.trace_id or ''} {record.span_id or ''}")
+            words = id, storable(searchable(record)), storable(f" {ids} ")
+            self._run("REPLACE INTO words VALUES (?, ?, ?)", words)
+        self._columns.put(id, record, open_until)
 
     def remove_turn(self, group: int, turn: Stored) -> None:
         self._run("DELETE FROM parts WHERE (grp, part) = (?, -?)", (group, turn.id))
-        self._run("DELETE FROM turns WHERE id = ?", (turn.id,))
-        self._run(
-            "DELETE FROM numbers WHERE (time, span, id) = (?, ?, ?)",
-            (turn.time, turn.span, turn.id),
-        )
+        for table in ("turns", "words"):
+            self._run(f"DELETE FROM {table} WHERE id = ?", (turn.id,))
+        self._columns.remove(turn.id)
 
-    def window(
-        self, selection: Selection, most: int, *, settled: bool = False
-    ) -> tuple[TurnTable, bool]:
-        """The latest `most` turns in the selection's time, and whether there are more."""
-        cursor = self._run(
-            "SELECT id, row FROM numbers WHERE time >= ? AND time < ? AND open_until <= ? "
-            "ORDER BY time DESC, span DESC, id DESC LIMIT ?",
-            (selection.since_ms, selection.until_ms, time.time() if settled else 1e99, most + 1),
-        )
-        ids: list[int] = []
-        numbers = bytearray()
-        while block := cursor.fetchmany(4_096):
-            block_ids, rows = zip(*block, strict=True)
-            ids += block_ids
-            numbers += b"".join(rows)
-
-        def fetch(rows: list[int]) -> list[Turn]:
-            wanted = [ids[row] for row in rows]
-            found = dict(self._among(f"SELECT id, record FROM turns WHERE id {_AMONG}", wanted))
-            return [(_decode_record(found[id]), None) for id in wanted]
-
-        newest_first = TurnTable.of_rows(numbers, fetch).take(slice(most))
-        return newest_first.take(slice(None, None, -1)), len(ids) > most
+    def reader(self, *, settled: bool) -> Reader:
+        self._run("PRAGMA cache_size = -1024")  # most pages are read once
+        self._database.set_progress_handler(is_abandoned, _STEPS_BETWEEN_CHECKS)
+        return Reader(self._database, settled=settled)
 
     def _among(self, query: str, numbers: Iterable[int]) -> list[Any]:
         return self._run(query, (json.dumps(list(numbers)),)).fetchall()

@@ -4,6 +4,8 @@ import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+import msgspec
+
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._assembly.dialect import Dialect
 from otelvoice._assembly.finality import SETTLE_S, seconds_until_final
@@ -15,6 +17,7 @@ from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice._server.store.folder import Folder, batch_at, spans_in
 from otelvoice._server.store.index import Index, group_number
+from otelvoice._server.store.log import Encoding
 from otelvoice._server.store.metrics import Metrics
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.losses import warn_once
@@ -24,6 +27,8 @@ LATE_SPAN_TIMEOUT_S = 120.0  # a turn that still lacks spans after this counts a
 _SPANS_A_ROUND = 15_000
 _SPANS_HELD = 100_000  # in memory; an older group is read from the log again if it gets a span
 _MOST_DUE = 200_000
+
+_decode_record = msgspec.json.Decoder(Record).decode
 
 
 def restore(
@@ -41,6 +46,16 @@ def restore(
                     assembler.add_to(key, span)
                     restored[key] = None
     return list(restored)
+
+
+def group_of_record(record: Record) -> int:
+    """That of the turn's spans, which take its place if they come. With no ids, of its text."""
+    if not (record.trace_id and record.span_id):
+        return group_number(encode_json(record))
+    framework = record.attributes.get("framework")
+    return group_number(
+        (framework, record.trace_id) if framework else (record.trace_id, record.span_id)
+    )
 
 
 class Indexer:
@@ -61,6 +76,9 @@ class Indexer:
         self._due = {wait: OrderedDict[int, float]() for wait in (SETTLE_S, LATE_SPAN_TIMEOUT_S)}
         self.recover()
 
+    def close(self) -> None:
+        self._index.close()
+
     def recover(self) -> None:
         """Go back to what the index holds, as after a write to it has failed."""
         self._assembler = Assembler(dialects(self._mapped))
@@ -73,14 +91,18 @@ class Indexer:
         is_live = all(
             at >= start for at, start in zip(self.positions, self._live_from, strict=True)
         )
-        positions, batches = self._read(ends if is_live else self._live_from)
+        positions, batches, records = self._read(
+            ends if is_live else list(map(min, ends, self._live_from))
+        )
         due = self._take_due()
-        if not batches and not due:
+        if positions == self.positions and not due:
             return False
         with self._index.transaction():
             known, changed = self._assemble(batches, due)
             quiet = due | dict.fromkeys(changed, 0.0)
             counts = [self._write(g, g in known, s, is_live) for g, s in quiet.items()]
+            for batch, line in records:
+                self._add_record(batch, line)
             self._index.advance(positions)
         self.positions = positions
         for record, turn, counted in (count for group in counts for count in group if is_live):
@@ -99,16 +121,48 @@ class Indexer:
             for group in groups:
                 self._write(group, True, LATE_SPAN_TIMEOUT_S, False)
 
-    def _read(self, ends: Sequence[int]) -> tuple[list[int], list[tuple[int, list[Span]]]]:
-        positions, batches = list(self.positions), []
+    def groups_that_may_hold(self, record: Record) -> list[int]:
+        keys = self._assembler.keys_of_turn(record.trace_id or "", record.span_id or "")
+        return list({group_of_record(record), *map(group_number, keys * bool(record.span_id))})
+
+    def _read(
+        self, ends: Sequence[int]
+    ) -> tuple[list[int], list[tuple[int, list[Span]]], list[tuple[int, bytes]]]:
+        """The new positions, and each batch with its spans or its record."""
+        positions, batches, records = list(self.positions), [], []
         for log in self._folder.logs:
             count, encoding = 0, log.encoding
             for position, message, after in log.messages(positions[encoding], ends[encoding]):
-                batches.append((batch_at(position, encoding), spans_in(message, encoding)))
+                batch, spans = batch_at(position, encoding), spans_in(message, encoding)
+                if encoding is Encoding.RECORDS:
+                    records.append((batch, message))
+                else:
+                    batches.append((batch, spans))
                 positions[encoding] = after
-                if (count := count + len(batches[-1][1]) + 1) >= _SPANS_A_ROUND:
+                if (count := count + len(spans) + 1) >= _SPANS_A_ROUND:
                     break
-        return positions, batches
+        return positions, batches, records
+
+    def _add_record(self, batch: int, line: bytes) -> None:
+        try:
+            record = _decode_record(line)
+        except ValueError:
+            return  # a damaged line costs only itself
+        group, old = group_of_record(record), None
+        if record.trace_id and record.span_id:
+            groups = {group for group, _ in self._index.sources(self.groups_that_may_hold(record))}
+            same = (
+                (g, s) for g in groups for s in self._index.turns_of(g) if s.span == record.span_id
+            )
+            group, old = next(
+                ((g, s) for g, s in same if s.position == record.position), (group, None)
+            )
+            if old and any(
+                b % len(Encoding) != Encoding.RECORDS for _, b in self._index.sources([group])
+            ):
+                return  # its spans are here, and say more
+        self._index.add_sources([(group, batch)])
+        self._index.put_turn(group, record, Counted.after(record), 0, old)
 
     def _take_due(self) -> dict[int, float]:
         """Groups, and for how long each has been quiet."""
@@ -165,10 +219,12 @@ class Indexer:
         self, group: int, is_known: bool, quiet_s: float, is_live: bool
     ) -> list[tuple[Record, TurnFacts, Counted]]:
         """Returns the turns to add to the metrics, each with what was counted of it before."""
-        stored = {(s.span, s.position): s for s in self._index.turns_of(group)} if is_known else {}
+        turns = self._index.turns_of(group) if is_known else []
+        # Imported records with no ids may be alike, and are then one group.
+        stored = {(s.span, s.position if s.span else -s.id): s for s in turns}
         counts, waits = [], set()
         for record, turn in self._turns(group):
-            old = stored.get((record.span_id or "", record.position))
+            old = stored.pop((record.span_id or "", record.position), None)
             counted = before = old.counted if old else Counted.NOT_YET
             # A turn whose playback is marked has no need to settle.
             settle_s = SETTLE_S if record.heard_ms is None else 0
@@ -179,11 +235,12 @@ class Indexer:
             else:
                 waits.add(needed_s)
             if old and old.counted == counted == before > 0 and old.record == encode_json(record):
-                del stored[old.span, old.position]
                 continue
             # The dashboard must not show a turn as failed while its spans are still coming.
             is_hidden = turn.in_progress and record.status != "answered" and not counted
-            self._index.add_turn(group, record, counted, is_hidden and self._clock() + needed_s)
+            self._index.put_turn(
+                group, record, counted, is_hidden and self._clock() + needed_s, old
+            )
         for old in stored.values():
             self._index.remove_turn(group, old)
         for queue in self._due.values():

@@ -19,10 +19,11 @@ class Encoding(IntEnum):
 
     PROTOBUF = 0
     JSON = 1
+    RECORDS = 2  # imported turns that came without spans
 
     @property
     def suffix(self) -> str:
-        return (".pb", ".jsonl")[self]
+        return (".pb", ".jsonl", ".turns.jsonl")[self]
 
     def framed(self, message: bytes) -> bytes:
         return message + b"\n" if self else len(message).to_bytes(_PREFIX, "big") + message
@@ -45,7 +46,7 @@ class Log:
 
     def starts(self) -> list[int]:
         files = self._folder.glob("[0-9]" * 16 + self.encoding.suffix)
-        return sorted(int(file.stem) for file in files)
+        return sorted(int(file.name[:16]) for file in files)
 
     def path(self, start: int) -> Path:
         return self._folder / f"{start:016}{self.encoding.suffix}"

@@ -1,0 +1,63 @@
+"""Where the dashboard gets its turns: the server's own store, or a database."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from otelvoice.analysis._results.budget import Budget
+from otelvoice.analysis._results.calls import CallList, Paging
+from otelvoice.analysis._results.overview import Overview
+from otelvoice.analysis._turns.measures import Measures
+from otelvoice.analysis._turns.search import Search
+from otelvoice.analysis._turns.selection import Selection
+from otelvoice.analysis._turns.table import Turn, TurnTable
+from otelvoice.analysis._turns.traffic import Traffic
+from otelvoice.exporters._perfetto.details import Details
+
+
+@dataclass(frozen=True)
+class Intake:
+    """How spans are coming in. A database knows none of this."""
+
+    last_received: float | None = None  # Unix seconds
+    stalled_s: float = 0
+    behind_bytes: int = 0
+    fault: str | None = None
+    is_import: bool = False  # the server was started on a finished run
+    troubles: Sequence[tuple[str, int]] = ()  # of senders, lately: each, and how often
+
+
+class Reading(Protocol):
+    """What it gives can be used until its `with` block ends."""
+
+    def overview(
+        self, selection: Selection, by: Sequence[str], budget: Budget | None
+    ) -> tuple[Overview, list[str]]:
+        """With any warnings. Raises `NoTurns`, which says what there is instead."""
+
+    def traffic(self, selection: Selection) -> Traffic:
+        """The turns, or a fair sample of their calls."""
+
+    def latest(self, selection: Selection, most: int) -> TurnTable: ...
+
+    def measures(self, selection: Selection, by: Sequence[str]) -> Measures:
+        """For a whole report."""
+
+    def calls(self, selection: Selection, search: Search | None, paging: Paging) -> CallList: ...
+
+    def call(self, id: str, *, with_spans: bool) -> tuple[Sequence[Turn], Details]:
+        """No turns if there is no such call."""
+
+    def turn(self, trace_id: str, span_id: str, position: int) -> tuple[Turn, Details] | None: ...
+
+
+class Source(Protocol):
+    @property
+    def default_since(self) -> str | None:
+        """For a page that names no time. None means everything."""
+
+    def intake(self) -> Intake: ...
+
+    def reading(self, *, exact: bool = False) -> AbstractContextManager[Reading]:
+        """With `exact`, it has every span that was accepted, as a command on the files would."""
