@@ -3,11 +3,9 @@
 import logging
 import math
 import os
-import re
 import signal
 import time
 from dataclasses import replace
-from html import unescape
 from itertools import cycle
 from pathlib import Path
 
@@ -95,5 +93,6 @@ def _alert(services: Services) -> str:
 
 
 def _dashboard_sentence(services: Services) -> str:
-    found = re.search(r'<div id="lately"><p[^>]*>(.*?)</p>', _get(services.dashboard).text)
-    return unescape(found[1]) if found else "too few turns have reached it."
+    change, health = (_get(f"{services.dashboard}/api/{r}").json() for r in ("explain", "health"))
+    problems = [problem["text"] for problem in health["problems"]]
+    return " ".join([change["text"]] * change["changed"] + problems) or health["title"]

@@ -66,6 +66,6 @@ def test_production_names_the_slow_stage_and_leaves_nothing_running(demo):
     os.kill(process.pid, signal.SIGINT)
     err = process.communicate(timeout=60)[1]
     assert re.fullmatch(r"The alert says: .* rose most: retrieve.\n", lines[3]), err
-    assert "The median of retrieval (retrieve) rose" in lines[4]
+    assert "ms more on retrieval than the others" in lines[4]
     _, alive = psutil.wait_procs(services, timeout=5)
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []

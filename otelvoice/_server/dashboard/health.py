@@ -191,8 +191,19 @@ def _over(turns: TurnTable, limit: Limit) -> Iterator[Problem]:
             f"In the latest {counted(len(found.turns), 'answered turn')}, {name_of(metric)} is "
             f"{measured} ms at p{limit.percent:g}, and its limit is {milliseconds(limit.ms)} ms."
         )
+        text += _what_they_spend(found.turns.take(found.hits), turns.take(values <= limit.ms))
         title = "Over budget" if found.status == "bad" else "Over budget lately"
         yield Problem("over_budget", found.status, title, text, found.since_ms)
+
+
+def _what_they_spend(over: TurnTable, within: TurnTable) -> str:
+    """The stage that differs, which need not be the largest."""
+    extra = Counter(over.mean_stages())
+    extra.subtract(within.mean_stages() if within else dict(extra))
+    stage, ms = (extra.most_common(1) or [("unattributed", 0)])[0]
+    if stage == "unattributed" or ms < 1:
+        return ""
+    return f" Those over it spend {milliseconds(ms)} ms more on {name_of(stage)} than the others."
 
 
 def _silence(

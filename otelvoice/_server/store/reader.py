@@ -230,7 +230,8 @@ def _is_among(ids: Indices) -> Test:
         passes = np.zeros((max(blocks) - min(blocks) + 1, BLOCK), np.bool_)
         places = ids - min(blocks) * BLOCK
         passes.ravel()[places[(places >= 0) & (places < passes.size)]] = True
-        return passes.take(np.array(blocks) - min(blocks), axis=0).ravel()
+        chosen: NDArray[np.bool_] = passes[np.array(blocks) - min(blocks)]
+        return chosen.ravel()
 
     return test
 
