@@ -92,12 +92,12 @@ def test_only_the_turns_that_were_revised_or_broken_cross_the_wire(cli, stored, 
     def counted(connection, sql):
         assert "DROP" not in sql
         for row in stream(connection, sql):
-            rows.append(len(row) == 13)
+            rows.append(len(row) == 14)
             yield row
 
     monkeypatch.setattr(Connection, "stream", counted)
     assert cli.report(stored[1], "--where", f"language={ODD}")["turns"]["total"] == 3
-    assert sum(rows) < 30
+    assert 0 < sum(rows) < 30
     rows.clear()
     assert cli.report(f"{stored[1]}&fetch_turns=0", "--where", "service=shop")["tail"] is None
     assert sum(rows) < 1_000  # of 2,600
