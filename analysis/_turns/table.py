@@ -41,6 +41,7 @@ Indices = NDArray[np.intp]
 Turn = tuple[Record, TurnFacts | None]  # a turn read from a record has no facts
 Columns = Callable[[str], Floats]
 Fetch = Callable[[list[int]], Sequence[Turn]]
+FindFacts = Callable[[list[Record]], Sequence[Turn]]
 
 _NO_PATH, _USUAL_PATH, _CUSTOM_PATH = range(3)
 _CUT_OFF_ESTIMATED = 2
@@ -114,8 +115,10 @@ def _segments(record: Record) -> list[float | None]:
 class TurnTable:
     """Turns in time order, as rows of `COLUMNS`. `fetch` reads the full turns of some rows."""
 
-    def __init__(self, table: Columns, rows: Indices, fetch: Fetch) -> None:
-        self._table, self.rows, self._fetch = table, rows, fetch
+    def __init__(
+        self, table: Columns, rows: Indices, fetch: Fetch, find_facts: FindFacts | None = None
+    ) -> None:
+        self._table, self.rows, self._fetch, self._find_facts = table, rows, fetch, find_facts
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "TurnTable":
@@ -138,11 +141,19 @@ class TurnTable:
         return self._table(column)[self.rows]
 
     def take(self, which: Indices | NDArray[np.bool_] | slice) -> "TurnTable":
-        return TurnTable(self._table, self.rows[which], self._fetch)
+        return TurnTable(self._table, self.rows[which], self._fetch, self._find_facts)
 
     def with_rows(self, more: Indices) -> "TurnTable":
         """With these rows of the table that it was taken from, at its end."""
-        return TurnTable(self._table, np.concatenate([self.rows, more]), self._fetch)
+        rows = np.concatenate([self.rows, more])
+        return TurnTable(self._table, rows, self._fetch, self._find_facts)
+
+    def finding_facts(self, find_facts: FindFacts) -> "TurnTable":
+        """For a source that keeps records at hand, and must go back to the spans for more."""
+        return TurnTable(self._table, self.rows, self._fetch, find_facts)
+
+    def turns_with_facts(self) -> Sequence[Turn]:
+        return self._find_facts(self.records()) if self._find_facts else self.turns()
 
     def turns(self) -> Sequence[Turn]:
         return self._fetch(self.rows.tolist())

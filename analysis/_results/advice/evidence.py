@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from otelvoice._model.record import Record
 from otelvoice._model.settings import SETTING_PREFIX
+from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._results.replay import Changes, path_of, predict_wait
 from otelvoice.analysis._turns.table import Floats, TurnTable
 
@@ -24,8 +25,8 @@ class Evidence:
     """Each array has a value for each turn, in ms."""
 
     def __init__(self, table: TurnTable) -> None:
-        self.table, self._turns = table, table.turns()
-        self.records = [record for record, _ in self._turns]
+        self.table, self.records = table, table.records()
+        self._facts: dict[int, TurnFacts | None] = {}
         paths = list(map(path_of, self.records))
         kinds = dict.fromkeys(kind for path in paths for kind in path)
         self.on_path = {kind: np.array([path.get(kind, 0.0) for path in paths]) for kind in kinds}
@@ -60,12 +61,20 @@ class Evidence:
         """The gains from `cuts`, which are smaller where other work would hold the answer up."""
         places = np.flatnonzero(cuts > 0)
         places = places[:: len(places) // _MOST_REPLAYED + 1].tolist()
+        self._read_facts([place for place in places if place not in self._facts])
         gained = 0.0
         for place in places:
-            record, facts = self._turns[place]
+            record, facts = self.records[place], self._facts[place]
             before = predict_wait(record, facts, Changes())
             gained += before - predict_wait(record, facts, changes(place))
         return cuts * (max(gained, 0) / cuts[places].sum() if places else 0)
+
+    def _read_facts(self, places: list[int]) -> None:
+        """A framework's turn is replayed from its record, which spares reading its whole call."""
+        self._facts |= dict.fromkeys(places)
+        if own := [place for place in places if "framework" not in self.records[place].attributes]:
+            found = self.table.take(np.array(own)).turns_with_facts()
+            self._facts |= {place: facts for place, (_, facts) in zip(own, found, strict=True)}
 
     def usual(self, name: str, among: Mask) -> Any:
         """A setting's commonest value."""

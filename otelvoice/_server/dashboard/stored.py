@@ -82,7 +82,7 @@ class _Reading:
         for key in () if traffic.turns else parse_conditions(selection.where):
             if self._reader.keys() and (why := self._why_no_key(key)):
                 raise UserError(why)
-        return traffic.turns
+        return traffic.turns.finding_facts(lambda records: self._with_facts(records)[0])
 
     def calls(self, selection: Selection, search: Search | None, paging: Paging) -> CallList:
         reader = self._reader
