@@ -13,6 +13,7 @@ from typing_extensions import Unpack
 
 from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._recordings.options import RecordingOptions
 from otelvoice.analysis._results import compare as _compare
 from otelvoice.analysis._results import explain as _explain
 from otelvoice.analysis._results.budget import Budget, budget_of, load_budget
@@ -20,7 +21,6 @@ from otelvoice.analysis._results.overrun import Overrun
 from otelvoice.analysis._results.report import build_report
 from otelvoice.analysis._results.verdict import judge
 from otelvoice.analysis._results.whatif import what_if
-from otelvoice.analysis._sources.files.recordings import RecordingOptions
 from otelvoice.analysis._sources.map_file import MapFile, read_map
 from otelvoice.analysis._sources.query import Query
 from otelvoice.analysis._sources.tables.frames import records_in, rows_in
@@ -57,6 +57,7 @@ class Selection(TypedDict, total=False):
     map: File
     columns: Mapping[str, str]
     user_channel: Literal[0, 1]
+    offset: float
 
 
 class _AdviceList(list[dict[str, Any]]):
@@ -172,7 +173,9 @@ def _source(traces: Traces, options: Selection) -> Query | TurnTable:
         raise UserError(f"user_channel must be 0 or 1, not {channel!r}")
     dialect, columns = read_map(Path(options["map"])) if "map" in options else MapFile()
     columns += tuple(f"{field}={name}" for field, name in options.get("columns", {}).items())
-    return Query(given, _warn, selection, dialect, RecordingOptions(channel), columns)
+    return Query(
+        given, _warn, selection, dialect, RecordingOptions(channel, options.get("offset")), columns
+    )
 
 
 def _warn(message: str) -> None:

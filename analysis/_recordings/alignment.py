@@ -24,12 +24,14 @@ _EARLIEST_S = -0.12  # an answer cannot be heard before it is sent, beyond this 
 _WIDEST_SCATTER_S = 0.25
 
 Times = NDArray[np.float64]
+_Answered = list[tuple[float, Record]]  # each with its speech end in the recording
 
 
 @dataclass(frozen=True)
 class Match:
     turn: Turn  # from the spans
     unseen_ms: float
+    traced_ms: float  # to the same sound as the recording's wait that it is compared with
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,13 @@ class Alignment:
 class _Waits:
     ends: Times  # of speech, in order
     lengths: Times
+    sounds: Times  # to an earlier sound, such as typing or a filler; NaN if there was none
+
+    @classmethod
+    def of(cls, ends: Sequence[float] | Times, records: Sequence[Record]) -> "_Waits":
+        lengths = np.array([record.wait_ms or 0 for record in records]) / 1000
+        sounds = np.array([record.perceived_ms or np.inf for record in records]) / 1000
+        return cls(np.array(ends), lengths, np.where(sounds < lengths, sounds, np.nan))
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,7 @@ class _Fit:
     traced: NDArray[np.intp]
     residual: float
     unseen: Times
+    traced_waits: Times
 
     @property
     def scatter(self) -> float:
@@ -74,16 +84,23 @@ class _Fit:
 def align(call: Call, turns: Sequence[Turn]) -> Alignment:
     """Raises `UserError` unless exactly one way of lining them up holds."""
     answered = [(e.utterance.end, r) for e, r in call.exchanges() if e.utterance and r.heard_ms]
+    name = call.about.conversation_id if call.about else call.recording.name
+    if own := [turn for turn in turns if turn[0].conversation_id == name]:
+        turns = own
+    elif call.about:
+        raise _mismatch(f"they have no call with the id {name}")
+    if call.about and (known := _on_known_clock(call.about.start_unix_ms / 1000, answered, own)):
+        return known
     if len(answered) < FEWEST_TURNS:
         raise UserError(
             f"the recording has {len(answered)} answered turns, and it takes {FEWEST_TURNS} to "
             "tell whether the spans are of the same call"
         )
-    heard = _Waits(np.array([end for end, _ in answered]), _waits([r for _, r in answered]))
+    heard = _Waits.of([end for end, _ in answered], [record for _, record in answered])
     candidates = []
     for timed, members in _conversations(turns):
         ends = np.array([record.speech_end_unix_ms for record, _ in timed]) / 1000
-        traced = _Waits(ends - ends[0], _waits([record for record, _ in timed]))
+        traced = _Waits.of(ends - ends[0], [record for record, _ in timed])
         candidates += [(fit, traced, ends[0], timed, members) for fit in _fits(heard, traced)]
     candidates.sort(key=lambda c: (not c[0].is_possible, -len(c[0].heard), c[0].scatter))
     if not candidates:
@@ -97,19 +114,39 @@ def align(call: Call, turns: Sequence[Turn]) -> Alignment:
                 "the recording fits the spans in more than one place: "
                 "name its call with --where conversation=ID, or its time with --since"
             )
-    matches = {
-        answered[ours][1].position: Match(timed[theirs], round(float(unseen) * 1000, 1))
-        for ours, theirs, unseen in zip(fit.heard, fit.traced, fit.unseen, strict=True)
-    }
+    matches = _matches(fit, answered, timed)
     start = float(origin) - fit.offset / fit.pace
     end = start + call.recording.seconds / fit.pace
     within = [turn for turn in members if start - 1 <= (turn[0].time or 0) / 1000 <= end]
     return Alignment(start, fit.pace, round(fit.residual * 1000, 1), matches, within)
 
 
-def _waits(records: list[Record]) -> Times:
-    """The waits to the first sound, as a recording cannot tell a filler from the answer."""
-    return np.array([(record.perceived_ms or record.wait_ms or 0) / 1000 for record in records])
+def _matches(fit: _Fit, answered: _Answered, timed: list[Turn]) -> dict[int, Match]:
+    unseen, traced = (
+        np.round(1000 * times, 1).tolist() for times in (fit.unseen, fit.traced_waits)
+    )
+    return {
+        answered[ours][1].position: Match(timed[theirs], unseen[place], traced[place])
+        for place, (ours, theirs) in enumerate(zip(fit.heard, fit.traced, strict=True))
+    }
+
+
+def _on_known_clock(start_s: float, answered: _Answered, turns: list[Turn]) -> Alignment | None:
+    """otelvoice's own recordings say when they began, so even one turn can be matched."""
+    timed = [turn for turn in turns if turn[0].speech_end_unix_ms and turn[0].wait_ms]
+    if not (timed and answered):
+        return None
+    ends = np.array([record.speech_end_unix_ms for record, _ in timed]) / 1000 - start_s
+    traced = _Waits.of(ends, [record for record, _ in timed])
+    heard = _Waits.of([end for end, _ in answered], [record for _, record in answered])
+    errors = heard.ends[:, None] - ends
+    nearest, misses = np.abs(errors).argmin(axis=1), np.abs(errors).min(axis=1)
+    ours = np.flatnonzero(misses < 2 * _NEAR_S)
+    if 2 * len(ours) <= min(len(timed), len(answered)):
+        return None
+    residual = float(np.sqrt(np.mean(misses[ours] ** 2)))
+    fit = _fit(heard, traced, 0, 1, ours, nearest[ours], residual)
+    return Alignment(start_s, 1, round(residual * 1000, 1), _matches(fit, answered, timed), turns)
 
 
 def _conversations(turns: Sequence[Turn]) -> list[tuple[list[Turn], list[Turn]]]:
@@ -166,8 +203,23 @@ def _grow(heard: _Waits, traced: _Waits, anchor: int, offset: float, pace: float
         return None
     errors = heard.ends[ours] - (offset + pace * traced.ends[theirs])
     residual = float(np.sqrt(errors @ errors / (len(ours) - 2)))
-    unseen = heard.lengths[ours] / pace - traced.lengths[theirs]
-    return _Fit(float(offset), float(pace), ours, theirs, residual, unseen)
+    return _fit(heard, traced, float(offset), float(pace), ours, theirs, residual)
+
+
+def _fit(
+    heard: _Waits,
+    traced: _Waits,
+    offset: float,
+    pace: float,
+    ours: NDArray[np.intp],
+    theirs: NDArray[np.intp],
+    residual: float,
+) -> _Fit:
+    """Like is compared with like. A filler in the spans is a word in the recording, or a sound."""
+    filler, sound = traced.sounds[theirs], heard.sounds[ours]
+    in_spans = np.where(np.isnan(filler), traced.lengths[theirs], filler)
+    recorded = np.where(np.isnan(filler + sound), heard.lengths[ours], sound)
+    return _Fit(offset, pace, ours, theirs, residual, recorded / pace - in_spans, in_spans)
 
 
 def _nearest(ordered: Times, times: Times) -> tuple[NDArray[np.intp], Times]:

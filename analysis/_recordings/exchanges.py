@@ -58,6 +58,10 @@ def follow(user: list[Segment], agent: list[Segment], seconds: float) -> Convers
     return follower.conversation
 
 
+def utterances(speech: list[Segment]) -> list[Segment]:
+    return _joined(speech, _USER_PAUSE_S)
+
+
 def is_brief(segment: Segment) -> bool:
     return segment.end - segment.start < _BRIEF_S or _is_noise(segment)
 

@@ -26,6 +26,7 @@ class HeardTurn:
     traced_id: str | None
     traced_ms: float | None
     unseen_ms: float | None
+    perceived_ms: float | None  # to the first sound of any kind, such as typing
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Findings:
     unfinished: list[Stretch]  # the recording ends too soon after these
     echo_delay_ms: float | None
     trace: TraceFit | None
+    doubts: list[str]
 
     def waits(self) -> Sample:
         waits = [turn.heard_ms for turn in self.turns if turn.heard_ms is not None]
@@ -95,8 +97,9 @@ def findings_of(call: Call, alignment: Alignment | None) -> Findings:
                     record.waited_ms,
                     inferred,
                     traced.id if traced else None,
-                    (traced.perceived_ms or traced.wait_ms) if traced else None,
+                    match.traced_ms if match else None,
                     match.unseen_ms if match else None,
+                    record.perceived_ms,
                 )
             )
         barge_ins += [
@@ -120,6 +123,7 @@ def findings_of(call: Call, alignment: Alignment | None) -> Findings:
         unfinished,
         recording.user.echo.delay_ms if recording.user.echo else None,
         _trace_fit(alignment) if alignment else None,
+        list(call.doubts),
     )
 
 

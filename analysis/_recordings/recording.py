@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -11,9 +11,11 @@ import numpy as np
 
 from otelvoice._support.errors import UserError
 from otelvoice._support.progress import Progress
+from otelvoice.analysis._recordings.background import AgentChannel
 from otelvoice.analysis._recordings.echo import Echo, find_echo
 from otelvoice.analysis._recordings.files import AudioFile
 from otelvoice.analysis._recordings.own_recordings import is_own, with_every_voice
+from otelvoice.analysis._recordings.options import RecordingOptions
 from otelvoice.audio._listener import HOP_S, Listener, Sound
 from otelvoice.audio._segments import Segment, find_segments
 from otelvoice.audio._silero import Floats
@@ -31,6 +33,10 @@ class SilentSide(UserError):
 class Channel:
     file: AudioFile
     index: int
+    delay_s: float = 0  # it began so much later than the other side
+
+    def excerpt(self, start_s: float, end_s: float) -> Floats:
+        return self.file.excerpt(start_s - self.delay_s, end_s - self.delay_s)[:, self.index]
 
     def __str__(self) -> str:
         where = self.file.path
@@ -51,6 +57,7 @@ class Recording:
     seconds: float
     user: Side
     agent: Side
+    background: AgentChannel | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -59,32 +66,38 @@ class Recording:
 
 
 def read_recording(
-    paths: Sequence[Path], user_channel: int, warn: Callable[[str], None], name: str | None = None
+    paths: Sequence[Path], options: RecordingOptions, warn: Callable[[str], None], name: str
 ) -> Recording:
     """`paths` is one file of two channels, or the user's file and then the agent's."""
-    channels = _channels([AudioFile.at(path) for path in paths], user_channel, warn)
+    user, agent = _channels([AudioFile.at(path) for path in paths], options, warn)
+    offset_s = options.offset_s or 0
+    channels = [replace(user, delay_s=max(-offset_s, 0)), replace(agent, delay_s=max(offset_s, 0))]
     sounds = listen(channels)
     if is_own(paths[0]):
         sounds = list(map(with_every_voice, sounds))
-    sides = []
+    sides: list[Side] = []
+    background = None
     for role, channel, sound, other in zip(
         ("caller", "agent"), channels, sounds, reversed(sounds), strict=True
     ):
         if sound.power.sum(axis=1).max() < _SILENT_POWER:
             raise SilentSide(f"the {role}'s side, {channel}, is silent")
         echo = find_echo(other, sound)
-        speech = find_segments(sound, echo.most_power(other) if echo else None)
+        echoed = echo.most_power(other) if echo else None
+        background = AgentChannel(sound, echoed, sides[0].speech) if sides else None
+        speech = background.speech if background else find_segments(sound, echoed)
         if not speech:
             what = "only an echo of the other side" if echo else "no speech"
             raise SilentSide(f"the {role}'s side, {channel}, holds {what}")
         sides.append(Side(channel, sound, speech, echo))
-    seconds = min(max(c.file.seconds for c in channels), len(sounds[0].power) * HOP_S)
-    return Recording(name or paths[0].stem, seconds, *sides)
+    seconds = min(max(c.file.seconds + c.delay_s for c in channels), len(sounds[0].power) * HOP_S)
+    return Recording(name, seconds, sides[0], sides[1], background)
 
 
 def _channels(
-    files: list[AudioFile], user_channel: int, warn: Callable[[str], None]
+    files: list[AudioFile], options: RecordingOptions, warn: Callable[[str], None]
 ) -> list[Channel]:
+    user_channel = options.user_channel or 0
     if len(files) == 2:
         for file in files:
             if file.channels != 1:
@@ -92,9 +105,12 @@ def _channels(
                     f"{file.path} has {file.channels} channels: give one such file, or a mono "
                     "file for each side. For several calls, use `otelvoice report`"
                 )
-        if abs(files[0].seconds - files[1].seconds) > _SAME_LENGTH_S:
+        if abs(files[0].seconds - files[1].seconds) > _SAME_LENGTH_S and options.offset_s is None:
             lengths = " and ".join(f"{file.seconds:,.1f} s" for file in files)
-            warn(f"the two sides last {lengths}: the waits are right only if they began together")
+            warn(
+                f"the two sides last {lengths}: the waits are right only if they began together. "
+                "If the agent's began later, give the seconds with --offset"
+            )
         return [Channel(file, 0) for file in (files[::-1] if user_channel else files)]
     (file,) = files
     if file.channels == 1:
@@ -140,14 +156,14 @@ def listen(channels: Sequence[Channel]) -> list[Sound]:
 
 def _in_step(channels: Sequence[Channel]) -> Iterator[list[Floats]]:
     """The same stretch of each channel. A file that ends sooner goes on as silence."""
-    files = list(dict.fromkeys(channel.file for channel in channels))
-    for blocks in zip_longest(*(file.blocks() for file in files)):
-        read = {file: block for file, block in zip(files, blocks, strict=True) if block is not None}
-        seconds = max(len(block) / file.rate for file, block in read.items())
+    tracks = list(dict.fromkeys((channel.file, channel.delay_s) for channel in channels))
+    for blocks in zip_longest(*(file.blocks(delay_s) for file, delay_s in tracks)):
+        read = {t: block for t, block in zip(tracks, blocks, strict=True) if block is not None}
+        seconds = max(len(block) / file.rate for (file, _), block in read.items())
         stretch = []
         for channel in channels:
             samples = np.zeros(round(seconds * channel.file.rate), np.float32)
-            if (block := read.get(channel.file)) is not None:
+            if (block := read.get((channel.file, channel.delay_s))) is not None:
                 samples[: len(block)] = block[:, channel.index]
             stretch.append(samples)
         yield stretch

@@ -9,6 +9,7 @@ from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._recordings.call import read_call
 from otelvoice.analysis._recordings.exchanges import follow
+from otelvoice.analysis._recordings.options import RecordingOptions
 from otelvoice.analysis._recordings.recording import Channel, Side, listen
 from otelvoice.analysis._recordings.references import References
 from otelvoice.analysis._turns.statistics import Interval, Sample
@@ -58,7 +59,7 @@ def utterances_in(
         user = Side(channel, sound, find_segments(sound), None)
         conversation = follow(user.speech, [], math.inf)
     else:
-        call = read_call([file.path], channel.index, warn)
+        call = read_call([file.path], RecordingOptions(channel.index, offset_s=0), warn)
         user, conversation = call.recording.user, call.conversation
     return [_utterance(user.sound.speech, said) for _, said in conversation.turns()]
 

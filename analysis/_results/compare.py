@@ -151,7 +151,8 @@ def _measures_of(turns: TurnTable) -> list[str]:
     extents = extents_in(notes)
     codes, sources = turns.answered.labels("source")
     called = int((codes == sources.index("call")).sum()) if "call" in sources else 0
-    has_others = called + sum(notes[extent.note] for extent in extents) < len(turns.answered)
+    described = sum(count for note, count in notes.items() if extents_in([note]))
+    has_others = called + described < len(turns.answered)
     titles = [extent.title for extent in extents] + [BY_A_CALLER] * bool(called)
     return sorted({*titles, *[IN_THE_APP] * has_others})
 

@@ -19,10 +19,10 @@ from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice._support.errors import UserError
 from otelvoice._support.progress import Progress
+from otelvoice.analysis._recordings.options import RecordingOptions
 from otelvoice.analysis._sources.column_options import ColumnOptions
 from otelvoice.analysis._sources.files.recordings import (
     IsRecording,
-    RecordingOptions,
     read_recordings,
 )
 from otelvoice.analysis._sources.folders import bytes_in, files_under, is_own_result

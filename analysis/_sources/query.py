@@ -14,8 +14,8 @@ from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
+from otelvoice.analysis._recordings.options import RecordingOptions
 from otelvoice.analysis._sources.column_options import ColumnOptions
-from otelvoice.analysis._sources.files.recordings import RecordingOptions
 from otelvoice.analysis._sources.input_file import Shard, Warn
 from otelvoice.analysis._sources.loader import ReadOptions, TurnLoader
 from otelvoice.analysis._sources.map_check import MapCheck

@@ -86,7 +86,12 @@ class Extent(Enum):
         return self not in (Extent.FRAMEWORK, Extent.COLUMN, Extent.RECORDING)
 
 
-_BY_NOTE = {extent.note: extent for extent in Extent}
+_BY_NOTE = {extent.note: extent for extent in Extent} | {
+    # As records stored by release 0.1.0 have it.
+    "In a recording, the wait ends at the agent's first sound, even if that is a filler.": (
+        Extent.RECORDING
+    )
+}
 
 
 def extents_in(notes: Iterable[str]) -> list[Extent]:

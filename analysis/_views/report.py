@@ -192,7 +192,7 @@ def _patterns(report: Report) -> list[Cell]:
 
 def caveats(report: Report) -> list[Cell]:
     wait, lines = report.metrics["wait_ms"], basis(report)
-    extents = [extent.note for extent in extents_in(report.notes)]  # `basis` has these
+    extents = [note for note in report.notes if extents_in([note])]  # `basis` has these
     if (unplayed := wait.n - report.metrics["heard_ms"].n) and not extents:
         some = f" in {counted(unplayed, 'turn')}" * (unplayed < wait.n)
         lines.append(f"Playback was not measured{some}, so the wait stops at the first audio.")

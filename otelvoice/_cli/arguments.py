@@ -56,13 +56,15 @@ class Parser(argparse.ArgumentParser):
         column = "say which column of a table holds a field, and in what unit: wait_ms=total:s"
         self.repeated("--column", "FIELD=NAME[:UNIT]", column)
         self.add_user_channel()
+        later = "in a recording, how much later the agent's track began than the caller's"
+        self.value("--offset", "SECONDS", later, type=float)
 
     def add_map(self) -> None:
         self.file("--map", "a TOML file that says what your own app's spans or columns mean")
 
     def add_user_channel(self) -> None:
-        where = "the caller's channel in a recording: 0 is the left, and 1 the right"
-        self.value("--user-channel", "{0,1}", where, 0, choices=(0, 1))
+        where = "the caller's channel in a recording: 0, the left, unless you say 1"
+        self.value("--user-channel", "{0,1}", where, type=int, choices=(0, 1))
 
     def add_budget(self, *, required: bool = False) -> None:
         what = "the limits to meet: a TOML file, or the preset sub-second or call-centre"
@@ -91,7 +93,7 @@ def _folder(name: str) -> Path:
 
 
 def query_of(options: argparse.Namespace, traces: Sequence[str]) -> "Query":
-    from otelvoice.analysis._sources.files.recordings import RecordingOptions
+    from otelvoice.analysis._recordings.options import RecordingOptions
     from otelvoice.analysis._sources.map_file import MapFile, read_map
     from otelvoice.analysis._sources.query import Query
     from otelvoice.analysis._turns.selection import Selection
@@ -102,7 +104,10 @@ def query_of(options: argparse.Namespace, traces: Sequence[str]) -> "Query":
         else Selection()
     )
     dialect, columns = read_map(options.map) if options.map else MapFile()
-    recordings, columns = RecordingOptions(options.user_channel), (*columns, *options.column)
+    recordings, columns = (
+        RecordingOptions(options.user_channel, options.offset),
+        (*columns, *options.column),
+    )
     return Query(traces, say, selection, dialect, recordings, columns, explain=say, may_fork=True)
 
 

@@ -19,8 +19,8 @@ _REACH = hops(0.35)  # how far a sound is followed beyond Silero's edge
 _CLEAR_OF_SPEECH = hops(0.12)
 _NOISE_SAMPLE = hops(1.5)
 _SMOOTHING = 5
-_SILENT = 3e-5  # of the phrase's mean power: 45 dB down
-_MASKS = 5e-4  # noise from 33 dB down can hide the end of a word
+SILENT = 3e-5  # of the phrase's mean power: 45 dB down
+MASKS = 5e-4  # noise from 33 dB down can hide the end of a word
 
 # In the noise's own spread, above its mean.
 _PLAIN = 3.0
@@ -108,7 +108,7 @@ class _Finder:
         start, stop = max(start - low, 0), stop - low
         level = float(power[start:stop].sum(axis=1).mean()) if start < stop else 0.0
         noise, spread = self._noise(low + (start + stop) // 2)
-        unit = np.maximum(spread + echo / 4, _SILENT * level + 1e-12)
+        unit = np.maximum(spread + echo / 4, SILENT * level + 1e-12)
         excess = ((power - noise - echo) / unit).astype(np.float32)
         plain = np.minimum(smooth(excess), excess).max(axis=1) > _PLAIN
         found: list[tuple[int, int]] = []
@@ -140,7 +140,7 @@ class _Finder:
     def _describe(self, first: int, last: int, masking: Floats, level: float) -> Segment:
         power = self._sound.power[first:last]
 
-        is_masked = masking.sum(axis=1) > _MASKS * level
+        is_masked = masking.sum(axis=1) > MASKS * level
         onset = power[:_SMOOTHING].sum() / (masking[:_SMOOTHING].sum() + 1e-20)
         cut_off = bool(power[-2 * _SMOOTHING :].sum(axis=1).mean() > _CUT_OFF * level)
         faint_start = bool(is_masked[0] and onset < _SHARP)

@@ -64,7 +64,7 @@ def _sound(recording: Recording, exchange: Exchange, record: Record, pace: float
     start = max(speech_end - _BEFORE_S, 0)
     end = min(speech_end + wait_s + _AFTER_S, start + _LONGEST_CLIP_S, recording.seconds)
     sides = (recording.user, recording.agent)
-    excerpts = [s.channel.file.excerpt(start, end)[:, s.channel.index] for s in sides]
+    excerpts = [s.channel.excerpt(start, end) for s in sides]
     mix = sum(excerpt[: min(map(len, excerpts))] for excerpt in excerpts)
     clip = io.BytesIO()
     soundfile.write(clip, np.clip(mix, -1, 1), RATE, format="MP3")

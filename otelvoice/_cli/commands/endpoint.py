@@ -40,7 +40,7 @@ def run(options: Namespace) -> int:
         raise UserError(f"--gap is in seconds, such as 0.5, and not {options.gap:g}")
     references = References(options.refs) if options.refs else None
     files = [AudioFile.at(path) for path in audio_files_in(options.files)]
-    channels = [Channel(file, min(options.user_channel, file.channels - 1)) for file in files]
+    channels = [Channel(file, min(options.user_channel or 0, file.channels - 1)) for file in files]
     inputs = [*(file.path for file in files), *filter(None, [options.refs])]
     if options.sweep:
         if not 0 <= options.max_cutoff_rate < 1:

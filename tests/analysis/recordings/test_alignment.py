@@ -1,5 +1,7 @@
 """A recording beside its spans: situation 14, an offset, a drift, or silences cut out."""
 
+import json
+
 import numpy as np
 import pytest
 import soundfile
@@ -16,6 +18,7 @@ from otelvoice.audio._segments import Segment
 from support.app import EPOCH_MS, work
 from support.calls import RATE, Call
 from support.programs import query_perfetto
+from support.sounds import livekit, with_thinking
 
 pytestmark = pytest.mark.models
 
@@ -124,3 +127,34 @@ def test_turns_at_a_steady_beat_are_placed_by_their_waits():
     found = lined_up((ends[:6], waits[3:9]), (ends, waits))
     assert [match.unseen_ms for match in found.matches.values()] == [250] * 6
     assert not lined_up((ends[:6], np.ones(6)), (ends, np.ones(12)))
+
+
+def test_typing_that_the_spans_do_not_know_of(cli, call, tmp_path):
+    wav = with_thinking(call, livekit("keyboard-typing")).save(tmp_path / "call.wav")
+    found = cli.json("audio", wav, "--trace", tmp_path / "spans.jsonl")
+    assert [turn["unseen_ms"] for turn in found["turns"]] == pytest.approx([250] * 7, abs=60)
+
+
+def test_a_folder_of_calls_is_joined_to_their_spans(app, clock, cli, tmp_path):
+    (folder := tmp_path / "run/recordings").mkdir(parents=True)
+    for name, turns, seed in (("by times", 4, 1), ("by its json", 1, 2), ("stranger", 4, 3)):
+        call, start_unix_ms = Call().talk(turns, seed), clock.wall / 1e6 + 100
+        call.save(folder / f"{name}.wav")
+        if name != "stranger":
+            trace(call, clock, f"call {seed}")
+        if name == "by its json":
+            about = {"conversation_id": "call 2", "start_unix_ms": start_unix_ms}
+            (folder / f"{name}.json").write_text(json.dumps(about))
+    soundfile.write(folder / "mono.wav", call.samples().sum(axis=1), RATE)
+    app.save(tmp_path / "run/spans.jsonl")
+    found = cli.json("audio", tmp_path / "run", "--trace", tmp_path / "run")
+    ids = [[turn["traced_id"] for turn in each["turns"]] for each in found["calls"]]
+    assert ids == [["call 2-0"], [f"call 1-{n}" for n in range(4)], [None] * 4]
+    assert found["unseen_p50_ms"] == pytest.approx(250, abs=20)
+    faults = [fault["recording"] for fault in found["unusable"] + found["unmatched"]]
+    assert faults == ["recordings/mono", "recordings/stranger"]
+    assert "The spans miss 2" in cli("audio", folder, "--trace", tmp_path / "run").words
+    (record,) = cli.records(folder / "by its json.wav")
+    assert record["conversation_id"] == "call 2"
+    (traced,) = cli.records(tmp_path / "run", "--where", "conversation=call 2")
+    assert record["speech_end_unix_ms"] == pytest.approx(traced["speech_end_unix_ms"], abs=20)

@@ -158,7 +158,9 @@ def test_a_folder_of_recordings_is_traces(cli, tmp_path, stereo, app, clock):
     soundfile.write(folder / "a.wav", stereo, RATE)
     shutil.copy(folder / "a.wav", folder / "copy of a.wav")
     soundfile.write(folder / "mono.wav", stereo[:, 0], RATE)
-    assert cli.report(folder)["turns"]["total"] == 3
+    counts = cli.report(folder)["turns"]
+    assert (counts["answered"], counts["incomplete"]) == (3, 1)
+    (folder / "mono.wav").rename(mono := tmp_path / "mono.wav")
     assert cli("check", folder, "--budget", "sub-second").code == 1
     assert cli.json("compare", folder, folder / "a.wav")["verdict"] == "unclear"
     (tmp_path / "turns.jsonl").write_text(cli("records", folder).out)
@@ -169,7 +171,7 @@ def test_a_folder_of_recordings_is_traces(cli, tmp_path, stereo, app, clock):
     app.save(folder / "spans.jsonl")
     assert [record["id"] for record in cli.records(folder)] == ["q"]
     assert "name another file" in cli.error(
-        "audio", folder / "a.wav", "--html", folder / "mono.wav"
+        "audio", folder / "a.wav", "--html", mono
     )
 
 

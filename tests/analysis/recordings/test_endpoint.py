@@ -9,6 +9,7 @@ import soundfile
 import soxr
 
 import otelvoice
+from otelvoice._support.errors import UserError
 from otelvoice.analysis._recordings.references import References
 from otelvoice.audio import Endpointer, _endpointer
 
@@ -135,3 +136,9 @@ def test_references_as_people_save_them(tmp_path, content):
     (tmp_path / "refs").write_bytes(content)
     found = References(tmp_path / "refs").of(tmp_path / "q0.wav", 3)
     assert (found.text, found.start_s, found.end_s) == ("Well, hi", 0.5, 2.25)
+
+
+def test_a_line_break_in_the_first_reference_is_named(tmp_path):
+    (tmp_path / "refs.tsv").write_text('q01\t"Hello\nthere"\t0.5\t2\nq02\tHi\t0.5\t2\n')
+    with pytest.raises(UserError, match="line 1 opens a quotation"):
+        References(tmp_path / "refs.tsv")
