@@ -29,7 +29,7 @@ _BLOCK = hops(60)
 # Ratios of power.
 _ABOVE, _WELL_ABOVE = 2, 4
 _UNSTEADY = 1.8  # from the background's median to its peaks
-_LOUD, _BRIGHT, _AUDIBLE, _EMPTY = 0.03, 0.01, 3e-4, 1e-4  # of the speech's mean
+_LOUD, _BRIGHT, _AUDIBLE = 0.03, 0.01, 3e-4  # of the speech's mean
 
 
 class AgentChannel:
@@ -116,6 +116,10 @@ class AgentChannel:
         near = max(vowel - _REACH, 0)
         begins = np.flatnonzero(np.diff(self._silero[near : vowel + _SILERO_LAG].view(np.int8)) > 0)
         heard = near + 1 + int(begins[-1]) if len(begins) else None
+        # Silero takes some loud notes for speech. Over such music, a word is first seen high up.
+        is_dull = ceiling[2:].sum() < _AUDIBLE * self._level
+        if heard and is_dull and ceiling.sum() > _LOUD * self._level:
+            heard = max(heard, vowel)
         before = held[near:vowel]
         is_over = (before > np.maximum(_ABOVE * ceiling, SILENT * self._level)).any(axis=1)
         # Silero is late for a long hiss, such as an "s", but for nothing else.
@@ -125,8 +129,7 @@ class AgentChannel:
         if heard is None or onset <= heard:
             return onset
         # Silero has heard a quiet start that no band shows, or else the background.
-        is_plain = ceiling[2:].sum() < _EMPTY * self._level
-        return max(heard, onset - _SAME_SOUND) if self._has_voices or is_plain else heard
+        return max(heard, onset - _SAME_SOUND) if self._has_voices or is_dull else heard
 
 
 def _with_ends(phrases: list[tuple[float, float, bool]], segments: list[Segment]) -> list[Segment]:
