@@ -14,8 +14,8 @@ from otelvoice._support.progress import Progress
 from otelvoice.analysis._recordings.background import AgentChannel
 from otelvoice.analysis._recordings.echo import Echo, find_echo
 from otelvoice.analysis._recordings.files import AudioFile
-from otelvoice.analysis._recordings.own_recordings import is_own, with_every_voice
-from otelvoice.analysis._recordings.options import RecordingOptions
+from otelvoice.analysis._recordings.options import RecordingOptions, about
+from otelvoice.analysis._recordings.own_recordings import with_every_voice
 from otelvoice.audio._listener import HOP_S, Listener, Sound
 from otelvoice.audio._segments import Segment, find_segments
 from otelvoice.audio._silero import Floats
@@ -73,7 +73,7 @@ def read_recording(
     offset_s = options.offset_s or 0
     channels = [replace(user, delay_s=max(-offset_s, 0)), replace(agent, delay_s=max(offset_s, 0))]
     sounds = listen(channels)
-    if is_own(paths[0]):
+    if about(paths[0]):
         sounds = list(map(with_every_voice, sounds))
     sides: list[Side] = []
     background = None

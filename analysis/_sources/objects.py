@@ -209,7 +209,10 @@ class ObjectReader:
             own = _Gathered()
             for line, row in zip(turns.lines, turns.rows(), strict=True):
                 is_own = self._has_items and has_own_header(row)
-                own.add(row, line) if is_own else self._add_unknown(row, line)
+                if is_own:
+                    own.add(row, line)
+                else:
+                    self._add_unknown(row, line)
             turns = self._table.with_rows(own.rows, own.lines)
         for line, why, is_damaged in sorted(self._bad):
             if is_damaged or not self._is_log:

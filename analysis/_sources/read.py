@@ -11,7 +11,7 @@ from otelvoice.analysis._sources.json_values import json_texts, parse_json
 from otelvoice.analysis._sources.objects import ObjectReader
 from otelvoice.analysis._sources.rows.log_lines import fields_in, is_logged
 from otelvoice.analysis._sources.source import FileFormat, Item, TableFormat
-from otelvoice.analysis._sources.table import Table, with_structures
+from otelvoice.analysis._sources.table import Table, is_summary, with_structures
 from otelvoice.analysis._sources.tables.turns import read_turns
 
 _LOOKS_LIKE_JSON = re.compile(rb'\{\s*("|$)|\[\s*([{\[]|$)')  # and not like "[INFO] …"
@@ -56,7 +56,8 @@ def _in_table(table: Table, file: InputFile) -> Iterator[Item]:
         yield from read_turns(table, file)
         return
     for line, row in zip(table.lines, table.rows(), strict=True):
-        yield from reader.add(with_structures(row), line)
+        if not is_summary(next(iter(row.values()))):
+            yield from reader.add(with_structures(row), line)
     yield from reader.finish()
 
 
@@ -86,6 +87,11 @@ def _in_line(reader: ObjectReader, line: int, text: bytes) -> list[Item]:
         return reader.add(fields, line, is_logged=True)
     elif reader.is_torn_object(text):
         reader.add_damaged(line, "it is cut short")
-    elif not is_logged(text) and (reader.has_any or _TORN.search(text)):  # else it may be a title
+    elif not (is_logged(text) or _is_decoration(text, is_first=not reader.has_any)):
         reader.add_other(line, "it is not JSON")
     return []
+
+
+def _is_decoration(text: bytes, *, is_first: bool) -> bool:
+    """A title, or a fence from Markdown."""
+    return text.startswith(b"```") or (is_first and not _TORN.search(text))

@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from otelvoice.analysis._sources.units import UNIT_WORDS
+from otelvoice.analysis._sources.vocabulary import meaning_of
+
 Row = dict[str, Any]
 
 MOST_COLUMNS = 20_000
@@ -71,6 +74,8 @@ def columns_from(names: Sequence[str], rows: list[Sequence[Any]], lines: Sequenc
     """Each row has a cell for each name. A column with no name is dropped."""
     if len(names) > MOST_COLUMNS:
         raise ValueError(f"it has over {MOST_COLUMNS:,} columns, the limit")
+    if rows and (titles := _with_units(names, rows[0])):
+        names, rows, lines = titles, rows[1:], lines[1:]
     cells = zip(*rows, strict=False) if rows else [()] * len(names)
     columns: dict[str, Sequence[Any]] = {}
     spellings: dict[str, str] = {}
@@ -79,6 +84,17 @@ def columns_from(names: Sequence[str], rows: list[Sequence[Any]], lines: Sequenc
         if name and columns.setdefault(first, column) != column:  # pandas repeats its index
             raise ValueError(f"it has two columns named {first!r}")
     return Columns(columns, lines)
+
+
+def _with_units(names: Sequence[str], row: Sequence[Any]) -> list[str] | None:
+    """The names with their units, if the row under the header gives those."""
+    units = [str(cell or "").strip("()[] ").lower() for cell in row]
+    if UNIT_WORDS.keys().isdisjoint(units) or any(unit[:1].isdigit() for unit in units):
+        return None
+    return [
+        f"{name} ({unit})" if name and unit in UNIT_WORDS and not meaning_of(name).unit else name
+        for name, unit in zip(names, units, strict=True)
+    ]
 
 
 def is_summary(cell: object, *, is_last: bool = False) -> bool:

@@ -130,7 +130,7 @@ _SPEECH_END = (
     f"|end {_USER} speech|{_ENDS} speaking"
 )
 _PLAYBACK_START = (
-    f"({_AGENT} |audio |first )?(playback|playout|play|playing)( {_STARTS})?"
+    f"({_AGENT} |tts )?(audio |first )?(playback|playout|play|playing)( {_STARTS})?"
     f"|{_AGENT}( {_TALK})? {_STARTS}( {_TALK})?|{_AGENT} speaking|audio {_STARTS}"
     f"|({_AGENT} )?(first )?{_SOUND} (played|heard|playback)"
 )

@@ -111,6 +111,7 @@ class HostedCall:
 def _answered(asked: Utterance, answer: Utterance) -> Record:
     record = _record_of(asked)
     record.reply, record.attributes = _text(answer.text), answer.labels
+    record.start_unix_ms = record.start_unix_ms or _if_unix(answer.start)
     if answer.latency:
         return _with_latency(record, answer.latency)
     if asked.end is None or answer.start is None:

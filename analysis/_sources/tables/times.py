@@ -31,6 +31,7 @@ _NEVER_TINY = (Role.ENDPOINT, *LLM_ROLES, *TTS_ROLES)
 # A column with one of these names is that field in any table.
 _PLAIN_FIELDS = ("barge_in_ms", "waited_ms", "discarded_ms", "loop_lag_ms", "framework_wait_ms")
 _MOST_ROWS = 0.8
+_BRIEFEST_WAIT_MS = 400  # beside a longer total
 _DAY_MS = 86_400_000
 
 
@@ -125,6 +126,7 @@ def find_times(table: Table, file: InputFile) -> Times:
             times.fields[name] = timed
     taken = {ROLE_OF_FIELD[name] for name in given if name in ROLE_OF_FIELD}
     _sort_durations(times, durations, taken)
+    _find_misnamed_tts(times, taken)
     return times
 
 
@@ -164,6 +166,17 @@ def _sort_durations(times: Times, columns: list[Numbers], taken: set[Role]) -> N
             shortest = SHORTEST_STAGE_MS if role in _NEVER_TINY else 0
             is_real = is_believable(column.typical, unit, shortest)
             (times.parts if is_real else times.doubtful).setdefault(role, timed)
+
+
+def _find_misnamed_tts(times: Times, taken: set[Role]) -> None:
+    """A bare `ttfa` is the TTS's own time, and not the wait, if the LLM alone takes longer."""
+    llm = times.parts.get(Role.LLM_FIRST)
+    for timed in [each for each in times.waits if each.role is Role.FIRST_SOUND]:
+        is_brief = len(times.waits) > 1 and timed.typical < _BRIEFEST_WAIT_MS
+        if is_brief or (llm and timed.typical < llm.typical):
+            times.waits = [each for each in times.waits if each is not timed]
+            if Role.TTS_FIRST not in taken:
+                times.parts.setdefault(Role.TTS_FIRST, timed)
 
 
 def _find_instants(

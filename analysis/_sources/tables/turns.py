@@ -11,7 +11,7 @@ from otelvoice._model.record import Record
 from otelvoice._model.turn import failure_text
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
-from otelvoice.analysis._sources.cells import as_label, first_text
+from otelvoice.analysis._sources.cells import as_label, first_text, is_unknown
 from otelvoice.analysis._sources.column_options import option
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat
 from otelvoice.analysis._sources.table import Row, Table, flattened, is_summary
@@ -19,7 +19,7 @@ from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.tables.long_form import one_row_a_turn
 from otelvoice.analysis._sources.tables.outcomes import stated_status, status_without_wait
 from otelvoice.analysis._sources.tables.own import has_own_header, is_own, own_records
-from otelvoice.analysis._sources.tables.times import Timed, Times, find_times
+from otelvoice.analysis._sources.tables.times import TTS_ROLES, Timed, Times, find_times
 from otelvoice.analysis._sources.tables.wait import Wait, find_wait
 from otelvoice.analysis._sources.units import UNIT_NAMES, unix_ms, unix_unit
 from otelvoice.analysis._sources.vocabulary import Role, described_by, meaning_of
@@ -37,10 +37,10 @@ _STARTS = {
 def read_turns(table: Table, file: InputFile) -> Iterator[Record]:
     if not has_own_header(table.names):
         file.require_secondary_wanted()
-    if not file.columns.names_any(table.names) and is_own(table):
+    is_overridden = file.columns.choices and file.columns.names_any(flattened(table).names)
+    if not is_overridden and is_own(table):
         file.columns.names_seen |= dict.fromkeys(table.names)
-        if not file.columns.choices or not file.columns.names_any(flattened(table).names):
-            return own_records(_without_summaries(table, file), file)
+        return own_records(_without_summaries(table, file), file)
     table = _without_summaries(one_row_a_turn(flattened(table), file), file)
     with np.errstate(all="ignore"):
         times = find_times(table, file)
@@ -73,7 +73,8 @@ def _refuse(table: Table, times: Times, file: InputFile) -> NoReturn:
     likely = sorted(times.unknown, key=lambda column: abs(math.log(column.typical / 1_500)))
     names = list(dict.fromkeys([*(column.name for column in likely), *numeric]))
     if not names:
-        raise UnknownFormat(f"{file.name}: it is a table, but no column holds times")
+        why = "no column holds times" if table else "it has only a header"
+        raise UnknownFormat(f"{file.name}: it is a table, but {why}")
     listed = ", ".join(names[:_COLUMNS_NAMED]) + " and more" * (len(names) > _COLUMNS_NAMED)
     problem = (
         f"{file.name}: no column has a name that is known to mean the wait. Those with numbers are "
@@ -99,8 +100,10 @@ class _TurnReader:
         self._about = self._descriptions()
         not_labels = {self._about.get(what) for what in ("text", "reply")}
         not_labels |= {column.name for column in self._columns} | {"id", "conversation_id"}
-        if any(unix_ms(cell) for cell in table.column(self._about.get("time", table.names[0]))[:9]):
-            not_labels.add(self._about.get("time"))
+        if "time" in self._about and any(map(unix_ms, table.column(self._about["time"])[:9])):
+            not_labels.add(self._about["time"])
+        else:
+            self._about.pop("time", None)
         self._not_labels = not_labels
         self._calls_begun: set[str | None] = set()
         unit = wait.total.sources[0].unit or wait.total.unit
@@ -171,7 +174,7 @@ class _TurnReader:
             row.get(self._about.get(what, "")) for what in ("status", "error", "speaker")
         )
         known, wait = durations.known(parts), self._wait
-        has_wait = wait_ms > 0 and all(role in known for role in wait.needs)
+        has_wait = wait_ms > 0 and not wait.lacks_a_term(wait_ms, known)
         if not has_wait and str(speaker).lower() in _NOT_THE_AGENT:
             return False
         is_first = record.conversation_id not in self._calls_begun
@@ -182,8 +185,10 @@ class _TurnReader:
             return True
         record.at = {}
         # Nobody had spoken, so there was no endpoint. Some apps write 0 for that.
-        endpoint = parts.get(Role.ENDPOINT, 1)
-        is_greeting = (math.isnan(endpoint) or (is_first and endpoint <= 0)) and bool(known)
+        endpoint = self._times.parts.get(Role.ENDPOINT)
+        is_unset = endpoint is not None and is_unknown(row.get(endpoint.name))
+        is_unset |= is_first and parts.get(Role.ENDPOINT, 1) <= 0
+        is_greeting = is_unset and not known.keys().isdisjoint(TTS_ROLES)
         is_greeting |= is_first and not has_origin
         outcome = (stated if stated != "answered" else None) or status_without_wait(status, error)
         record.status = outcome or ("unprompted" if is_greeting else "incomplete")

@@ -7,7 +7,7 @@ import numpy as np
 
 from otelvoice.analysis._sources.cells import typical
 from otelvoice.analysis._sources.column_options import option
-from otelvoice.analysis._sources.tables.durations import ROUNDING_MS
+from otelvoice.analysis._sources.tables.durations import ROUNDING_MS, Parts
 from otelvoice.analysis._sources.tables.times import (
     LLM_ROLES,
     SOUNDS,
@@ -36,7 +36,13 @@ class Wait:
     total: Timed
     extent: Extent | None
     played: bool = False  # it runs to playback, and not to first audio
-    needs: list[Role] = field(default_factory=list)  # it is a sum, which is wrong without these
+    terms: list[Role] = field(default_factory=list)  # if it is the sum of these parts
+
+    def lacks_a_term(self, wait_ms: float, parts: Parts) -> bool:
+        """Apps add 0 for a part that they never got."""
+        if all(role in parts for role in self.terms if role in _FIRSTS):
+            return False
+        return not wait_ms > sum(parts.get(role, 0) for role in self.terms) + ROUNDING_MS
 
 
 def find_wait(times: Times) -> Wait | None:
@@ -97,8 +103,7 @@ def _from_a_column(times: Times) -> Wait | None:
     best, *others = sorted(times.waits, key=_rank)
     require_unit(times, "wait_ms", best, SHORTEST_WAIT_MS)
     rivals = [other for other in others if _is_rival(times, best, other)]
-    if best.role not in _PLAIN_WAITS:
-        rivals += [other for other in times.unknown if _moves_with(best, other)]
+    rivals += [other for other in times.unknown if _is_private_rival(times, best, other)]
     if rivals:
         columns = [best, *rivals]
         medians = " and ".join(f"{c.name} (median {c.typical:,.0f} ms)" for c in columns)
@@ -132,7 +137,10 @@ def _is_rival(times: Times, best: Timed, other: Timed) -> bool:
     if agree(best.ms, other.ms) or (best.name, other.name) == ("heard_ms", "e2e_ms"):
         return False
     if best.role is Role.VOICE_TO_VOICE:
-        return other.role is best.role
+        is_earlier = best.typical < other.typical < best.typical + _LONGEST_VAD_MS
+        return other.role is best.role or (
+            other.role is not Role.TOTAL and is_earlier and _is_offset(best, other)
+        )
     if best.role is Role.END_TO_END and other.typical < best.typical:
         return _terms_of(times, other) is None  # a sum of stages is known to fall short
     if other.role is not Role.TOTAL or best.role is Role.TOTAL:
@@ -153,12 +161,19 @@ def _runs_to_the_end(longer: Timed, wait: Timed) -> bool:
     return longer.typical > wait.typical + _LONGEST_VAD_MS
 
 
-def _moves_with(column: Timed, other: Timed) -> bool:
-    """A column with a private name may be the real wait, if it rises and falls with this one."""
-    longer = other.ms - column.ms
+def _is_private_rival(times: Times, best: Timed, other: Timed) -> bool:
+    """A column with an unknown name may be the real wait, if it rises and falls with this one."""
+    if best.role is Role.VOICE_TO_VOICE or agree(best.ms, other.ms):
+        return False
+    longer = other.ms - best.ms
     starts_earlier = mostly((longer > 0) & (longer < _LONGEST_VAD_MS), longer)
-    starts_later = _is_offset(column, other) and other.typical > column.typical / 2
-    return (starts_earlier or starts_later) and not agree(column.ms, other.ms)
+    if best.role is Role.END_TO_END:
+        return starts_earlier and _is_offset(best, other)
+    if starts_earlier or (_is_offset(best, other) and other.typical > best.typical / 2):
+        return True
+    parts = [part.ms for part in times.parts.values()]
+    is_a_term = agree(np.nansum([other.ms, *parts], axis=0), best.ms)
+    return other.typical > _LONGEST_VAD_MS / 2 and _runs_to_the_end(best, other) and not is_a_term
 
 
 def _require_first_audio(times: Times, wait: Wait) -> None:
@@ -174,9 +189,8 @@ def _require_first_audio(times: Times, wait: Wait) -> None:
     if agree(first.ms, total.ms):
         return
     terms = _sum([times.parts[role] for role in _roles_to_sum(times)])
-    untimed = _LONGEST_VAD_MS * (
-        2 - (Role.ENDPOINT in times.parts) + (Role.LLM_FIRST not in times.parts)
-    )
+    missing = sum(role not in times.parts for role in _FIRSTS)
+    untimed = _LONGEST_VAD_MS * (1 + missing)  # the most that the parts may leave out of a wait
     is_long = total.typical > terms.typical + max(untimed, terms.typical)
     whole = [
         times.parts[role].ms for role in (Role.LLM_WHOLE, Role.TTS_WHOLE) if role in times.parts
@@ -227,7 +241,7 @@ def _from_parts(times: Times) -> Wait | None:
             option("transcript_ms", asr.name),
             option("asr_ms", asr.name),
         )
-    return Wait(total, _extent_of_sum(roles), Role.PLAYBACK in roles, _needed(roles))
+    return Wait(total, _extent_of_sum(roles), Role.PLAYBACK in roles, roles)
 
 
 def _roles_to_sum(times: Times) -> list[Role]:
@@ -265,7 +279,7 @@ def _described(times: Times, total: Timed) -> Wait:
         roles = [column.meaning.role for column in total.sources]
         return Wait(total, _extent_of_sum([role for role in roles if role]))
     if terms := _terms_of(times, total):
-        return Wait(total, _extent_of_sum(terms), needs=_needed(terms))
+        return Wait(total, _extent_of_sum(terms), terms=terms)
     words = total.sources[0].meaning.words
     if total.name in ("heard_ms", "e2e_ms") or total.role in _PLAIN_WAITS:
         return Wait(total, Extent.COLUMN)
@@ -290,10 +304,6 @@ def _extent_of_sum(roles: list[Role]) -> Extent:
     if (Role.LLM_FIRST not in roles and Role.TTS_FIRST not in roles) or Role.TTS_WHOLE in roles:
         return Extent.WHOLE_STAGES
     return Extent.STAGE_SUM if Role.ENDPOINT in roles else Extent.SERVICE_SUM
-
-
-def _needed(roles: list[Role]) -> list[Role]:
-    return [role for role in roles if role in _FIRSTS]
 
 
 def _sum(terms: list[Timed], needed: list[bool] | None = None) -> Timed:

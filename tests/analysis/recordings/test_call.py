@@ -170,9 +170,7 @@ def test_a_folder_of_recordings_is_traces(cli, tmp_path, stereo, app, clock):
     plain_turn(clock)
     app.save(folder / "spans.jsonl")
     assert [record["id"] for record in cli.records(folder)] == ["q"]
-    assert "name another file" in cli.error(
-        "audio", folder / "a.wav", "--html", mono
-    )
+    assert "name another file" in cli.error("audio", folder / "a.wav", "--html", mono)
 
 
 # Read off plots of the signal: waits, and then each barge-in's start and the agent's stop.

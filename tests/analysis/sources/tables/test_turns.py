@@ -55,6 +55,13 @@ def test_rows_that_are_no_answer(cli, save):
     assert records[-1]["waited_ms"] == 5000
 
 
+def test_a_damaged_endpoint_does_not_make_a_turn_a_greeting(cli, save):
+    rows = [*PARTS, {"eou_delay": "#REF!", "ttft": 0.4, "ttfb": 0.2, "total": 1.1}]
+    assert waits_of(cli.records(save(as_csv(rows))))[-1] == 1100
+    rows[-1]["total"] = None
+    assert statuses(cli.records(save(as_csv(rows))))[-1] == "incomplete"
+
+
 def test_a_row_in_seconds_among_rows_in_ms(cli, save):
     assert statuses(cli.records(save([*WAITS, {"turn": 8, "e2e_ms": 2.4}])))[-1] == "incomplete"
 
@@ -100,6 +107,7 @@ def test_ids_times_words_and_labels(cli, save):
         ),
         as_csv([{"id": row["turn"], "metrics": json.dumps(row)} for row in WAITS]),
         "| turn | E2E (ms) |\n|---|--:|\n" + "".join(f"| {t.number} | {t.wait} |\n" for t in TURNS),
+        "```\nturn,E2E\n,(ms)\n" + as_csv(WAITS).partition("\n")[2] + "```\n",
         "Latency report\nTotal latency,\n\n" + as_csv(WAITS) + "Average,1500\np95,1900\nmax\n",
         "".join(
             f"2026-05-04 09:40:58,123 INFO app: turn {json.dumps(r)}\nINFO ok\n" for r in WAITS

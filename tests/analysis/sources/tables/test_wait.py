@@ -72,6 +72,7 @@ ESTIMATED = [
     ("totalLatencyMs=wait; ttftMs=llm; ttfbMs=tts", "wait"),
     ("Response Time (s)=wait/1000; response='Yes'", "wait"),
     ("latency=wait/1000", "wait"),
+    ("ttftMs=llm; ttfaMs=tts; totalLatencyMs=wait+900", "wait+900"),
     ("ttfa_ms=made; total_ms=made+reply", "made"),
     ("time_to_first_audio=made/1000; stt=stt/1000; turn_duration=reply/1000", "made"),
     ("turn_latency_ms=wait; response_latency_ms=wait", "wait"),
@@ -84,6 +85,9 @@ ESTIMATED = [
 AMBIGUOUS = [
     ("response_speed_ms=wait-550; answer_delay_ms=wait", "answer_delay_ms"),
     ("e2e_ms=wait-550; answer_delay_ms=wait", "answer_delay_ms"),
+    ("voice_to_voice_ms=wait-550; e2e_ms=wait", "e2e_ms"),
+    ("e2e_latency_ms=wait-550; felt_ms=wait", "felt_ms"),
+    ("response_time_ms=wait+reply; ttfab_ms=wait", "ttfab_ms"),
     ("e2e_ms=wait+reply; ttfa_ms=wait", "ttfa_ms"),
     ("e2e_latency=wait-300; total_latency=wait", "total_latency"),
     ("latency_ms=wait; total_latency_ms=wait+reply", "latency_ms"),
