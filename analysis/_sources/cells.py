@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from typing import Any
@@ -98,9 +99,10 @@ def as_label(cell: Any) -> Any:
 
 def _numbers(name: str, cells: Any, decimal: str) -> Numbers:
     column = Numbers(name, np.full(len(cells), np.nan), meaning_of(name).unit)
-    if set(map(type, cells)) <= {float, type(None)}:
-        column.values = np.array(cells, np.float64)
-        return column
+    if set(map(type, cells)) <= {float, int, type(None), str if decimal == "." else int}:
+        with suppress(ValueError, OverflowError):  # most columns hold only plain numbers
+            column.values = np.array([math.nan if cell is None else float(cell) for cell in cells])
+            return column
     units: dict[int, str] = {}
     for row, cell in enumerate(cells):
         try:

@@ -20,7 +20,7 @@ from otelvoice.analysis._sources.tables.turns import read_turns
 from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, described_by, meaning_of
 
 _ELEMENTS_TRIED = 50
-_DEEPEST = 20
+_DEEPEST, _DEEPEST_TURNS = 20, 4  # levels of wrappers; of lists around a list of turns
 _NAMES_SHOWN = 12
 _TURNS = re.compile("turn|exchange|interaction", re.IGNORECASE)
 _LOG_KEYS = ("level", "levelname", "severity", "logger")
@@ -146,10 +146,10 @@ class ObjectReader:
         tried = objects_in(nested.rows[:_ELEMENTS_TRIED])
         return next(filter(None, map(self._format_of, tried)), None)
 
-    def _inner(self, value: Row) -> list[Nested]:
+    def _inner(self, value: Row, depth: int = _DEEPEST_TURNS) -> list[Nested]:
         """What a wrapper or a document holds, if this object is one."""
         nested = list(nested_in(value))
-        if not nested:
+        if not (nested and depth):
             return []
         has_wait, found, inside = _has_wait(value), [], set[int]()
         for each in nested:
@@ -159,7 +159,7 @@ class ObjectReader:
                 inside.add(id(each.rows[0]))
         if found:
             return found
-        lists = [each for each in nested if each.is_list and self._holds_turns(each)]
+        lists = [each for each in nested if each.is_list and self._holds_turns(each, depth)]
         named = [each for each in lists if _TURNS.search(each.key)]
         if has_wait and not named:
             lists = [each for each in lists if any(map(_has_wait, objects_in(each.rows[:5])))]
@@ -168,9 +168,9 @@ class ObjectReader:
             lists = [each for each in lists if any(map(_has_wait, objects_in(each.rows[:5])))]
         return [max(named or lists, key=lambda each: len(each.rows))] if lists else []
 
-    def _holds_turns(self, nested: Nested) -> bool:
+    def _holds_turns(self, nested: Nested, depth: int) -> bool:
         rows = objects_in(nested.rows[:_ELEMENTS_TRIED])
-        return any(self._is_turn(row) or self._inner(row) for row in rows)
+        return any(self._is_turn(row) or self._inner(row, depth - 1) for row in rows)
 
     def _is_turn(self, value: Row) -> bool:
         row = flat(value)

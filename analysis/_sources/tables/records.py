@@ -10,6 +10,7 @@ from otelvoice._model.record import (
     DURATION_FIELDS,
     LONGEST_SILENCE_MS,
     LONGEST_WAIT_MS,
+    METRICS,
     RECORD_FORMAT,
     SINCE_ENDPOINT,
     SINCE_SPEECH_END,
@@ -148,11 +149,8 @@ def _fill_in_stages(record: Record) -> None:
 
 
 def _problems(record: Record, expects_total: bool) -> list[str]:
-    values = {
-        name: value
-        for name in (*DURATION_FIELDS, *STAGES)
-        if (value := record.metric(name)) is not None
-    }
+    pairs = zip(METRICS[1:], record.metrics()[1:], strict=True)
+    values = {name: value for name, value in pairs if value is not None}
     if not values or (expects_total and values.keys().isdisjoint((*TOTALS, *STAGES[1:]))):
         return ["no time is given for the answer"]
     impossible = [

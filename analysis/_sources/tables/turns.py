@@ -245,7 +245,7 @@ def _with_unit(timed: Timed) -> str:
 
 
 def _lists(columns: dict[Any, Timed]) -> dict[Any, list[float]]:
-    return {key: np.round(timed.ms, 3).tolist() for key, timed in columns.items()}
+    return {key: np.round(np.clip(t.ms, -1e18, 1e18), 3).tolist() for key, t in columns.items()}
 
 
 def _is_text(cells: Any) -> bool:

@@ -154,7 +154,7 @@ def _is_rival(times: Times, best: Timed, other: Timed) -> bool:
 
 def _is_offset(a: Timed, b: Timed) -> bool:
     """As when one starts at the voice detector's event, a fixed time after the other."""
-    return agree(a.ms + np.nanmedian(b.ms - a.ms), b.ms, within_ms=40)
+    return agree(a.ms + (b.typical - a.typical), b.ms, within_ms=40)
 
 
 def _runs_to_the_end(longer: Timed, wait: Timed) -> bool:
