@@ -105,7 +105,7 @@ class AgentChannel:
             vowels = [(first, last) for first, last in runs(stands_out) if last - first >= _VOWEL]
             if sum(last - first for first, last in vowels) >= _SHORTEST_WORD:
                 onset = self._onset(held, ceiling, start + vowels[0][0])
-                is_hidden = bool(ceiling.sum() > MASKS * self._level)
+                is_hidden = bool(np.percentile(self._total[around], 99) > MASKS * self._level)
                 phrases.append((onset * HOP_S, stop * HOP_S, is_hidden))
                 words[onset:stop] = True
         self._words, speech = words, words[::HOPS_A_FRAME]

@@ -38,10 +38,14 @@ def read_conversation(call: Row) -> list[WholeCall]:
     for role, group in groupby(entries, lambda entry: entry["role"]):
         run = list(group)
         spoken = [entry for entry in run if entry.get("message")]
+        # The words may have been removed for privacy.
+        spoken = spoken or [
+            e for e in run if (_metrics(e) if role == "user" else _TOTAL in _metrics(e))
+        ]
         if not spoken or (role == "user" and not _is_speech(spoken[-1])):
             continue
         began = ms_from_seconds(spoken[0].get("time_in_call_secs"))
-        text = " ".join(str(entry["message"]) for entry in spoken)
+        text = " ".join(str(entry.get("message") or "") for entry in spoken)
         said.append(Utterance(role == "user", text, start and start + (began or 0)))
         if role == "user":
             heard = _metrics(spoken[-1])
@@ -61,7 +65,7 @@ def read_conversation(call: Row) -> list[WholeCall]:
 
 
 def _is_speech(entry: Row) -> bool:
-    return entry["message"] != _SILENCE and entry.get("source_medium") in (None, "audio")
+    return entry.get("message") != _SILENCE and entry.get("source_medium") in (None, "audio")
 
 
 def _metrics(entry: Row) -> dict[str, float]:

@@ -154,6 +154,10 @@ CASES = {
         lambda: {"type": "post_call_transcription", "data": elevenlabs()},
         "made",
     ),
+    "elevenlabs with no words": (
+        lambda: re.sub('"(Hi|Yes)"', "null", json.dumps(elevenlabs())),
+        "made",
+    ),
     "elevenlabs parts": (lambda: elevenlabs(total=False), in_parts),
     "elevenlabs oldest": (lambda: elevenlabs(total=False, level=False), in_parts),
     "livekit": (livekit, "wait"),
