@@ -17,6 +17,7 @@ with atheris.instrument_imports(include=["otelvoice"]):
     import otelvoice.analysis  # noqa: F401 - `main` would load it later, uninstrumented
     from otelvoice._cli.main import main
     from otelvoice._server.receive.accept import accept
+    from otelvoice._server.receive.signals import TRACES
     from otelvoice._server.refusal import Refused
     from otelvoice._server.store.folder import spans_in
     from otelvoice._server.store.log import Encoding
@@ -56,7 +57,7 @@ def one_input(data):
         ColumnOptions.of([data[:80].decode(errors="replace"), *read_map(INPUT).columns])
     for encoding in (Encoding.PROTOBUF, Encoding.JSON):
         with contextlib.suppress(Refused):
-            accepted = accept(data, encoding)
+            accepted = accept(TRACES, data, encoding)
             assert not accepted.spans or len(spans_in(accepted.message, encoding)) == accepted.spans
 
 

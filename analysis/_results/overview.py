@@ -14,6 +14,7 @@ from otelvoice.analysis._results.worst import worst_first
 from otelvoice.analysis._turns.figures import PERCENTS, FigureColumns, Figures
 from otelvoice.analysis._turns.measures import Measures
 from otelvoice.analysis._turns.selection import Selection
+from otelvoice.analysis._turns.tallies import CutOffs
 from otelvoice.analysis._turns.traffic import Traffic
 
 WORST_LISTED, LABELS_LISTED = 10, 9
@@ -96,6 +97,7 @@ class Overview:
     labels: list[LabelFigures]
     worst: list[Record]
     budget: Verdict | str | None  # or why it could not be checked
+    cut_offs: CutOffs | None = None  # None where they are not measured
 
 
 def overview_of(
@@ -121,7 +123,9 @@ def overview_of(
         )
     worst = worst_first(turns, WORST_LISTED).records()
     stages, verdict = stage_figures(turns, whole), checked(turns, budget)
-    return Overview(whole, calls, stages, periods, by_period, labels, worst, verdict)
+    return Overview(
+        whole, calls, stages, periods, by_period, labels, worst, verdict, turns.cut_offs()
+    )
 
 
 def labels_worth_listing(distinct: dict[str, int], by: Sequence[str], calls: int) -> list[str]:

@@ -6,6 +6,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import IO, Any
 
 from otelvoice._support.errors import UserError
@@ -69,12 +70,12 @@ def _gzip(packed: IO[bytes], on_damage: OnDamage) -> Iterator[bytes]:
         on_damage(f"damaged gzip data, so the rest is missing: {error}")
 
 
-def _zstd(packed: IO[bytes], on_damage: OnDamage) -> Iterator[bytes]:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+def zstd_module() -> Any:
+    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
+
+def _zstd(packed: IO[bytes], on_damage: OnDamage) -> Iterator[bytes]:
+    zstd = zstd_module()
     file = zstd.ZstdFile(packed)
     try:
         yield from iter(lambda: file.read1(BLOCK_BYTES), b"")

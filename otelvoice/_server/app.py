@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import partial
 
 from anyio import to_thread
 from prometheus_client import generate_latest
@@ -14,14 +15,15 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Lifespan
 
-from otelvoice._server.auth import Auth
+from otelvoice._server.auth import Auth, token_refusal
 from otelvoice._server.dashboard.api import Api
 from otelvoice._server.dashboard.health import KINDS
 from otelvoice._server.dashboard.pages import Pages
 from otelvoice._server.dashboard.source import Source
 from otelvoice._server.dashboard.stored import StoredTurns
-from otelvoice._server.receive.accept import Receiver
 from otelvoice._server.receive.http import HttpTransport
+from otelvoice._server.receive.receiver import Receiver
+from otelvoice._server.receive.signals import SIGNALS, TRACES
 from otelvoice._server.settings import Settings
 from otelvoice._server.store.folder import Folder
 from otelvoice._server.store.store import Store
@@ -55,20 +57,31 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
                 await to_thread.run_sync(store.maintain)
 
         task = asyncio.create_task(maintain())
-        yield
+        async with _grpc(receiver, settings):
+            yield
         task.cancel()
         store.close()
 
+    http = HttpTransport(receiver)
     routes = [
-        Route("/v1/traces", HttpTransport(receiver).receive, methods=["POST"]),
+        *(Route(f"/v1/{s.name}", partial(http.receive, s), methods=["POST"]) for s in SIGNALS),
         Route("/healthz", healthz),
         Route("/metrics", in_threads(metrics, 2)),
     ]
     return Auth(
         _with_dashboard(routes, source, api, settings, recordings, lifespan),
         settings,
-        receiver.count_refusal,
+        partial(receiver.count_refusal, TRACES),
     )
+
+
+def _grpc(receiver: Receiver, settings: Settings) -> AbstractAsyncContextManager[None]:
+    if not settings.grpc_address:
+        return nullcontext()
+    from otelvoice._server.receive.grpc import GrpcTransport  # gRPC starts threads of its own
+
+    transport = GrpcTransport(receiver, partial(token_refusal, token=settings.token))
+    return transport.listening(settings.grpc_address)
 
 
 def _with_dashboard(

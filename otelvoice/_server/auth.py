@@ -62,7 +62,7 @@ def _name(host: str) -> str | None:
 def _credential(authorization: str) -> bytes:
     scheme, _, value = authorization.partition(" ")
     if scheme.lower() == "bearer":
-        return value.strip().encode("latin-1")
+        return value.strip().encode("latin-1", "replace")
     try:
         return base64.b64decode(value).partition(b":")[2] if scheme.lower() == "basic" else b""
     except ValueError:

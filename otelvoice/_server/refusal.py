@@ -10,8 +10,12 @@ class Refused(Exception):
         self.status = status
 
     @property
+    def retry_after_s(self) -> int | None:
+        return 2 if self.status in (429, 503) else None
+
+    @property
     def headers(self) -> dict[str, str]:
-        return {"Retry-After": "2"} if self.status in (429, 503) else {}
+        return {"Retry-After": str(self.retry_after_s)} if self.retry_after_s else {}
 
 
 def sender_of(scope: Mapping[str, Any]) -> str:

@@ -16,6 +16,7 @@ class Settings:
     token: str | None = None
     hosts: frozenset[str] | None = None  # the Host headers allowed; None allows any
     recordings: tuple[Path, ...] = ()
+    grpc_address: str | None = None  # as HOST:PORT
 
     def dialect(self) -> Dialect | None:
         return load_map(self.map) if self.map else None

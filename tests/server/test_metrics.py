@@ -139,4 +139,4 @@ def test_every_grafana_query_has_an_answer_in_a_real_prometheus(app, clock, tmp_
         checked = subprocess.run(
             ["promtool", "check", "metrics"], input=server.get("/metrics").content
         )
-    assert (len(queries), checked.returncode) == (17, 0)
+    assert (len(queries), checked.returncode) == (18, 0)

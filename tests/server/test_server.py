@@ -7,7 +7,6 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -17,7 +16,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from support.app import EPOCH_MS, plain_turn
-from support.programs import ROOT, collector, require, run_app, wait_until
+from support.programs import ROOT, wait_until
 from support.server import JSON, serving, varied_calls
 from support.stored import DATA, unzipped
 
@@ -206,15 +205,3 @@ def test_retention_removes_old_spans_from_the_files_and_the_report(app, clock, c
         wait_until(is_trimmed)
         assert server.report() == cli.report(tmp_path)
         assert server.report()["turns"]["incomplete"] == 1
-
-
-def test_the_official_exporters_and_a_collector(tmp_path, server):
-    code = "otelvoice.configure()\nfor n in range(10): one_turn(n)"
-    run_app(tmp_path, code, OTEL_EXPORTER_OTLP_ENDPOINT=server.url)
-    require((ROOT / "tests/node/node_modules").exists(), "`npm install --prefix tests/node`")
-    subprocess.run(["node", ROOT / "tests/node/send.js", server.url], check=True)
-    report = server.report()
-    assert (report["turns"]["answered"], report["metrics"]["e2e_ms"]["max"]) == (14, 900)
-    with collector(server.url) as (urls, _):
-        run_app(tmp_path, code, OTEL_EXPORTER_OTLP_ENDPOINT=urls["http/protobuf"])
-        wait_until(lambda: server.report()["turns"]["answered"] == 24)

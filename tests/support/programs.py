@@ -84,9 +84,8 @@ def is_listening(port):
 
 @contextmanager
 def running(command, port, **options):
-    process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    )
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(list(map(str, command)), **quiet | options)
     try:
         wait_until(lambda: is_listening(port) or process.poll() is not None)
         assert process.poll() is None, f"{command[0]} exited with {process.returncode}"

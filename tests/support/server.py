@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import otelvoice
 
 from support.app import work
-from support.programs import free_port, running
+from support.programs import free_port, is_listening, running, wait_until
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
@@ -20,10 +20,11 @@ PROTOBUF, JSON = "application/x-protobuf", "application/json"
 class Server:
     url: str
     process: object
+    grpc_url: str = ""
 
-    def post(self, body, kind=PROTOBUF, **headers):
+    def post(self, body, kind=PROTOBUF, signal="traces", **headers):
         headers = {"Content-Type": kind} | {k.replace("_", "-"): v for k, v in headers.items()}
-        return requests.post(f"{self.url}/v1/traces", body, headers=headers, timeout=30)
+        return requests.post(f"{self.url}/v1/{signal}", body, headers=headers, timeout=30)
 
     def send(self, spans):
         assert self.post(encode_spans(spans).SerializeToString()).status_code == 200
@@ -49,11 +50,13 @@ class Server:
 
 
 @contextmanager
-def serving(data, *arguments, **options):
-    port = free_port()
+def serving(data, *arguments, grpc=False, **options):
+    port, grpc_port = free_port(), free_port()
+    arguments += ("--grpc-port", grpc_port) * grpc
     command = [sys.executable, "-m", "otelvoice", "serve", "--data", data, "--port", port]
     with running([*command, *arguments], port, **options) as process:
-        yield Server(f"http://127.0.0.1:{port}", process)
+        wait_until(lambda: not grpc or is_listening(grpc_port))
+        yield Server(f"http://127.0.0.1:{port}", process, f"http://127.0.0.1:{grpc_port}")
 
 
 def varied_calls(clock, rng, calls, turns=5, slow_ms=0):

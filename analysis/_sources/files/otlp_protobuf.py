@@ -24,6 +24,8 @@ def read_protobuf(file: InputFile) -> Iterator[Span]:
     from google.protobuf.message import DecodeError  # slow to import, and seldom needed
     from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, TracesData
 
+    from otelvoice.analysis._sources.files.invalid_text import parsed_leniently
+
     # A prefix of 0x0A would announce 160 MB, so the two forms cannot be confused.
     prefixed = file.head[0] != _FIELD_1
     number = 0
@@ -38,7 +40,7 @@ def read_protobuf(file: InputFile) -> Iterator[Span]:
             return
         try:
             kind = TracesData if prefixed else ResourceSpans
-            decoded: Any = kind.FromString(message)
+            decoded = parsed_leniently(kind, message)
         except DecodeError:
             file.skipped.add(number, "it is not valid OTLP", "message")
             continue

@@ -3,6 +3,8 @@
 import os
 import socket
 from argparse import Namespace
+from dataclasses import replace
+from importlib import import_module
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +28,8 @@ def add_arguments(parser: Parser) -> None:
     parser.value("--import", "TRACES", take, nargs="+", action="extend", dest="traces")
     parser.add_recordings()
     parser.value("--port", "PORT", "the port to listen on", 4318)
+    grpc = "also receive OTLP over gRPC on this port, which is usually 4317"
+    parser.value("--grpc-port", "PORT", grpc, type=int)
     address = "the address to listen on; any but loopback needs a token"
     parser.value("--host", "HOST", address, "127.0.0.1")
     token = "the token that clients must send; set OTELVOICE_TOKEN instead to keep it out of `ps`"
@@ -42,31 +46,44 @@ def run(options: Namespace) -> int:
     with needs_extra("server"):
         import uvicorn
 
+        if options.grpc_port is not None:
+            import_module("grpc")
+
         from otelvoice._server.app import make_app
         from otelvoice._server.store.store import Store
 
-    if not 0 <= options.port < 2**16:
-        raise UserError(f"cannot listen on port {options.port}: ports go from 0 to 65535")
+    for port in (options.port, options.grpc_port or 0):
+        if not 0 <= port < 2**16:
+            raise UserError(f"cannot listen on port {port}: ports go from 0 to 65535")
     host = options.host.strip("[]").lower()
     try:
         family, *_, address = socket.getaddrinfo(host, options.port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:
         raise UserError(f"cannot listen on {host}, port {options.port}: {error}") from None
     settings = _settings(options, host, ip_address(address[0]).is_loopback)
-    _listener(family, address, host).close()  # to fail before a long import, if the port is taken
+    with _listener(family, address, host):  # to fail before a long import, if a port is taken
+        if options.grpc_port is not None:
+            with _listener(family, (address[0], options.grpc_port, *address[2:]), host) as probe:
+                settings = replace(settings, grpc_address=_joined(*probe.getsockname()[:2]))
     store = Store(settings)
     if options.traces:
         _import(store, options)
     listener = _listener(family, address, host)
     store.start()
     app = make_app(store, settings)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    url = f"http://{_joined(host, listener.getsockname()[1])}"
     say(f"the dashboard is at {url}/. In your app, set OTEL_EXPORTER_OTLP_ENDPOINT={url}")
+    if settings.grpc_address:
+        say(f"over gRPC, the endpoint is http://{settings.grpc_address}")
     config = uvicorn.Config(
         app, log_level="warning", proxy_headers=False, ws="none", timeout_graceful_shutdown=5
     )
     uvicorn.Server(config).run([listener])
     return 0
+
+
+def _joined(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _listener(family: socket.AddressFamily, address: tuple[Any, ...], host: str) -> socket.socket:

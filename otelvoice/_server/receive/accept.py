@@ -1,39 +1,29 @@
-"""Which spans of a request are kept, the limit on its size, and the counts, for any transport."""
+"""Which spans of a request are kept, and the limit on its size."""
 
+import json
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+from google.protobuf.json_format import ParseDict, ParseError
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
 )
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from otelvoice._model.span import Span
-from otelvoice._server.receive.troubles import Troubles
+from otelvoice._server.receive.signals import Signal
 from otelvoice._server.refusal import Refused
 from otelvoice._server.store.log import Encoding
-from otelvoice._server.store.store import Store
+from otelvoice._support.encoding import encode_json, printable
 from otelvoice.analysis._sources.files import otlp_json
+from otelvoice.analysis._sources.files.invalid_text import with_valid_text
 
 MAX_REQUEST_BYTES = 32 * 2**20  # after decompression
 
-_REFUSALS = {
-    400: "as they were not OTLP",
-    401: "for a wrong or missing token",
-    403: "for a Host header that is not allowed",
-    413: "as too large",
-    415: "for their type or their compression",
-    429: "as the server was too busy",
-    503: "as they could not be received or stored",
-}
 _IDS = re.compile(r"(?!0{32})[0-9a-f]{32}/(?!0{16})[0-9a-f]{16}")
-WHY_REJECTED = "a span needs a trace id of 16 bytes, a span id of 8, a start and an end"
+_UNREADABLE = (DecodeError, ParseError, ValueError, TypeError, AttributeError, RecursionError)
 
 
 def too_large() -> Refused:
@@ -46,55 +36,32 @@ class Accepted:
     message: bytes  # with only the spans that are kept
     spans: int
     rejected: int
+    had_invalid_text: bool = False
 
 
-class Receiver(Collector):
-    """Stores what the transports receive, and counts it for `/metrics`."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._spans = Counter({"accepted": 0, "rejected": 0})
-        self._replies = Counter(dict.fromkeys((200, *_REFUSALS), 0))
-        self.troubles = Troubles()
-
-    def keep(self, body: bytes, encoding: Encoding) -> Accepted:
-        """Returns once the spans are on disk, so call it in a thread. Raises `Refused`."""
-        accepted = accept(body, encoding)
-        if accepted.spans:
-            self._store.append(accepted.message, encoding)
-        return accepted
-
-    def count(self, accepted: Accepted) -> None:
-        self._replies[200] += 1
-        self._spans.update(accepted=accepted.spans, rejected=accepted.rejected)
-        if accepted.rejected:
-            self.troubles.add("spans without valid ids or times were left out", accepted.rejected)
-
-    def count_refusal(self, refusal: Refused, sender: str) -> None:
-        self._replies[refusal.status] += 1
-        what = f"batches of spans were refused {_REFUSALS[refusal.status]}"
-        self.troubles.add(what, detail=f"{sender} was told: {refusal}")
-
-    def collect(self) -> Iterator[Metric]:
-        for name, about, label, counts in (
-            ("otelvoice_spans", "Spans received, repeats included", "outcome", self._spans),
-            ("otelvoice_requests", "Export requests", "code", self._replies),
-        ):
-            family = CounterMetricFamily(name, about, labels=[label])
-            for value, count in list(counts.items()):
-                family.add_metric([str(value)], count)
-            yield family
-        about = "Stored spans that are not yet in the index"
-        yield GaugeMetricFamily("otelvoice_index_behind_bytes", about, self._store.behind_bytes)
-        about = "For how long the indexer has got nothing done"
-        yield GaugeMetricFamily("otelvoice_index_stalled_seconds", about, self._store.stalled_s)
-
-
-def accept(body: bytes, encoding: Encoding) -> Accepted:
+def accept(signal: Signal, body: bytes, encoding: Encoding) -> Accepted:
     try:
+        try:
+            return _accept(signal, body, encoding)
+        except _UNREADABLE:  # a sender does not retry a 400, so one bad label would lose the batch
+            if encoding:
+                valid = encode_json(json.loads(body.decode("utf-8-sig", "replace")))
+            else:
+                valid = with_valid_text(signal.request, body)
+            return replace(_accept(signal, valid, encoding), had_invalid_text=True)
+    except _UNREADABLE as error:
+        why = f"the body is not an OTLP request with {signal.name}: {error}"
+        raise Refused(400, printable(why[:300])) from None
+
+
+def _accept(signal: Signal, body: bytes, encoding: Encoding) -> Accepted:
+    if signal.count_items is None:
         return _accept_json(body) if encoding else _accept_protobuf(body)
-    except (DecodeError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise Refused(400, f"the body is not an OTLP trace request: {error}"[:300]) from None
+    if encoding:
+        request = ParseDict(msgspec.json.decode(body), signal.request(), ignore_unknown_fields=True)
+    else:
+        request = signal.request.FromString(body)
+    return Accepted(b"", 0, signal.count_items(request))
 
 
 def _accept_protobuf(body: bytes) -> Accepted:

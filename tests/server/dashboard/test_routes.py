@@ -148,3 +148,14 @@ def test_retention_removes_words_labels_and_recordings(app, clock, tmp_path):
         wait_until(lambda: not server.json("/api/calls", search="blue")["total"])
         assert "No turns to show yet" in server.get("/?where=language=ko").text
         wait_until(lambda: not list(data.glob(".recordings/*")))
+
+
+def test_the_overview_gives_the_rate_of_cut_offs_where_it_is_measured(server, tmp_path):
+    assert "Callers cut off" not in server.get("/").text
+    records = Scenario(turns=40).records(0)
+    answered = [record for record in records if record.status == "answered"][:20]
+    for number, record in enumerate(answered):
+        record.cut_off = number < 5
+    (tmp_path / "turns.jsonl").write_bytes(b"\n".join(map(encode_json, answered)))
+    with serving(tmp_path / "data", "--import", tmp_path / "turns.jsonl") as rude:
+        assert 'Callers cut off</span><b class="warn">25%' in rude.get("/").text
