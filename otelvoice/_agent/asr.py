@@ -1,39 +1,72 @@
-"""Speech recognition with PocketSphinx."""
+"""Speech recognition with Moonshine, whose time grows with the length of what was said."""
 
 import numpy as np
-from pocketsphinx import Decoder
+from tokenizers import Tokenizer
 
-from otelvoice._agent.interfaces import RATE, Audio
+from otelvoice._agent.downloads import fetch
+from otelvoice._agent.interfaces import RATE, Audio, Transcriber
+from otelvoice._agent.onnx import open_session
 
-# `maxhmmpf` limits the search, which would otherwise slow down as speech fades.
-_ONE_PASS = {"fwdflat": False, "bestpath": False, "maxhmmpf": 4_000}
+_MODEL = "onnx-community/moonshine-tiny-ONNX"
+_START, _END = 1, 2  # token ids
+_TOKENS_A_SECOND = 6.5  # more than anyone says; past that, the model is repeating itself
+_SILENCE_AFTER = RATE * 2 // 5  # without it, the last word is often lost
+_LONGEST_PIECE = 25 * RATE  # it was trained on speech of up to 30 s
+_HOP = RATE // 10
 
 
-class SphinxRecogniser:
-    """Decodes as the audio comes, so that little is left to do at the endpoint."""
+class Moonshine:
+    """It keeps nothing between utterances, so any number of calls may share it."""
 
-    def __init__(self, *, one_pass: bool = False) -> None:
-        """With `one_pass`, the final transcript is the last partial one: faster, but worse."""
-        passes = _ONE_PASS if one_pass else {}
-        self._decoder = Decoder(samprate=RATE, loglevel="FATAL", **passes)
-        self._listening = False
+    def __init__(self) -> None:
+        self._tokenizer = Tokenizer.from_file(str(fetch(_MODEL, "tokenizer.json")))
+        self._encoder = open_session(fetch(_MODEL, "onnx/encoder_model.onnx"))
+        self._decoder = open_session(fetch(_MODEL, "onnx/decoder_model_merged_quantized.onnx"))
+        self._empty_cache = {
+            each.name: np.zeros((0, each.shape[1], 1, each.shape[3]), np.float32)
+            for each in self._decoder.get_inputs()
+            if each.name.startswith("past_key_values")
+        }
+
+    def transcribe(self, audio: Audio) -> str:
+        if len(audio) > _LONGEST_PIECE:
+            first, rest = np.split(audio, [_quietest_moment(audio[:_LONGEST_PIECE])])
+            return f"{self.transcribe(first)} {self.transcribe(rest)}".strip()
+        padded = np.pad(audio, (0, _SILENCE_AFTER))[None].astype(np.float32)
+        (encoded,) = self._encoder.run(None, {"input_values": padded})
+        cache, tokens = dict(self._empty_cache), [_START]
+        while tokens[-1] != _END and len(tokens) <= _TOKENS_A_SECOND * padded.size / RATE:
+            is_first = len(tokens) == 1
+            inputs = {
+                "input_ids": np.array([tokens[-1:]], np.int64),
+                "encoder_hidden_states": encoded,
+                "use_cache_branch": np.array([not is_first]),
+            }
+            logits, *present = self._decoder.run(None, inputs | cache)
+            for name, value in zip(self._empty_cache, present, strict=True):
+                if is_first or "decoder" in name:  # only the first step gives the encoder's part
+                    cache[name] = value
+            tokens.append(int(logits[0, -1].argmax()))
+        return str(self._tokenizer.decode(tokens)).strip()
+
+
+class BufferingRecogniser:
+    """Takes the audio as it comes, and transcribes all of it at the end."""
+
+    def __init__(self, transcriber: Transcriber) -> None:
+        self._transcriber = transcriber
+        self._frames: list[Audio] = []
 
     def feed(self, audio: Audio) -> None:
-        if not self._listening:
-            # Reset the decoder's adaptation, so that each mode hears a recording the same way.
-            self._decoder.reinit_feat()
-            self._decoder.start_utt()
-            self._listening = True
-        self._decoder.process_raw((np.clip(audio, -1, 1) * 32_767).astype("<i2").tobytes())
-
-    def partial(self) -> str:
-        hypothesis = self._decoder.hyp() if self._listening else None
-        return hypothesis.hypstr if hypothesis else ""
+        self._frames.append(audio)
 
     def finish(self) -> str:
-        if not self._listening:
-            return ""
-        self._listening = False
-        self._decoder.end_utt()
-        hypothesis = self._decoder.hyp()
-        return hypothesis.hypstr if hypothesis else ""
+        frames, self._frames = self._frames, []
+        return self._transcriber.transcribe(np.concatenate(frames)) if frames else ""
+
+
+def _quietest_moment(audio: Audio) -> int:
+    """In its second half."""
+    power = (audio[: len(audio) // _HOP * _HOP].reshape(-1, _HOP) ** 2).sum(axis=1)
+    middle = len(power) // 2
+    return (middle + int(power[middle:].argmin())) * _HOP + _HOP // 2

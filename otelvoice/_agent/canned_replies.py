@@ -2,8 +2,11 @@
 
 import re
 
+NOT_KNOWN = "Sorry, I do not know that. Please ask me something else."
+
 # The whole utterance must match: "thanks, and when do you open?" is a question.
 _REPLIES = {
+    r"": "Sorry, I did not catch that.",
     r"(\w+ )?(thanks|thank you)( (very|so) much| a lot)?": "You're welcome.",
     r"(thanks |thank you )?(good ?bye|bye( bye)?)": "Goodbye.",
     r"hello|hi|good (morning|afternoon|evening)": "Hello. How can I help?",

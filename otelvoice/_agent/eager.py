@@ -4,27 +4,30 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from otelvoice import Turn
-from otelvoice._agent.interfaces import RATE, Audio
+from otelvoice._agent.interfaces import Audio
 from otelvoice._agent.levers import AgentResources, Levers
 from otelvoice._agent.playback import PlaybackBuffer, Speaker, Utterance
 from otelvoice._agent.speculative_reply import SpeculativeReply
-from otelvoice._agent.turn_taking import TurnTaking, sounds_unfinished
-
-_ASR_BLOCK = RATE // 10
+from otelvoice._agent.turn_taking import SPEECH_IS_NOTICED_MS, TurnTaking, is_only_an_opening
 
 
 class Exchange:
     def __init__(
-        self, turn: Turn, resources: AgentResources, levers: Levers, speaker: Speaker
+        self,
+        turn: Turn,
+        resources: AgentResources,
+        levers: Levers,
+        speaker: Speaker,
+        turn_taking: TurnTaking | None = None,
+        *,
+        sends_ahead_s: float = 0,
     ) -> None:
+        """The exchanges of a call share `turn_taking`. `sends_ahead_s` is for a remote speaker."""
         self._turn, self._resources, self._levers = turn, resources, levers
-        self._asr = resources.one_pass_asr if levers.one_pass_asr else resources.two_pass_asr
-        self._turn_taking = TurnTaking(levers.gap_ms)
+        self._turn_taking = turn_taking or TurnTaking(levers.gap_ms)
         self._buffer = PlaybackBuffer(speaker, resources.voices[0].rate, levers.buffer_ms)
-        self._audio_for_asr: Audio = np.zeros(0, np.float32)
+        self._sends_ahead_s = sends_ahead_s
         self._answer: SpeculativeReply | None = None
         self._partial_text: str | None = None  # the transcript at the start of this pause
         self._is_answering = False
@@ -36,31 +39,40 @@ class Exchange:
         self._turn_taking.hear(audio)
         if self._is_answering:
             if self._turn_taking.is_speaking:
-                self._turn.mark("barge_in" if self.is_playing.is_set() else "gave_up")
-                self.stop()
+                self.give_way()
             return False
-        self._audio_for_asr = np.append(self._audio_for_asr, audio)
         if not self._turn_taking.is_pausing:
             self._partial_text = None
             self._discard_answer()  # the caller went on
-            if len(self._audio_for_asr) >= _ASR_BLOCK:
-                self._feed_asr()
         elif self._partial_text is None:
-            # The ASR gets no more of this pause, which leaves the CPU to the LLM.
             with self._turn.stage("asr.partial"):
-                self._feed_asr()
-                self._partial_text = self._asr.partial()
-            if self._levers.speculate and not sounds_unfinished(self._partial_text):
+                self._partial_text = self._transcribe()
+            # Even after "my" or "and", since that word may have been misheard.
+            if self._levers.speculate and not is_only_an_opening(self._partial_text):
                 self._answer = SpeculativeReply(
                     self._partial_text, self._turn, self._resources, self._levers
                 )
         return self._turn_taking.is_over(self._partial_text or "")
 
+    def give_way(self) -> None:
+        """The caller has spoken over the answer, or before it."""
+        name = "barge_in" if self.is_playing.is_set() else "gave_up"
+        self._turn.mark(name, ago_ms=SPEECH_IS_NOTICED_MS, estimated=True)
+        if self._sends_ahead_s and self.is_playing.is_set():  # what was sent ahead is cleared
+            self._turn.mark("playback_stop", estimated=True)
+        self.stop()
+
+    def hang_up(self) -> None:
+        if not self.is_playing.is_set():
+            self._turn.mark("gave_up")
+        self.stop()
+
     def start_answer(self) -> None:
         """Call this at the endpoint."""
         self._is_answering = True
         with self._turn.stage("asr_final"):
-            transcript = self._asr.finish()
+            transcript = self._partial_text if self._levers.one_pass_asr else None
+            transcript = self._transcribe() if transcript is None else transcript
         self._turn.transcript(transcript)
         if self._answer is None or self._answer.transcript != transcript:
             self._discard_answer()
@@ -72,7 +84,7 @@ class Exchange:
         assert answer
         assert self._is_answering
         with ThreadPoolExecutor(1) as sound_card:
-            playing = sound_card.submit(self._buffer.run)
+            playing = sound_card.submit(self._buffer.run, ahead_s=self._sends_ahead_s)
             try:
                 if (after_ms := self._levers.filler_after_ms) is not None:
                     self._resources.filler.play_if_late(
@@ -84,7 +96,8 @@ class Exchange:
                 self._buffer.close()
             playing.result()
         if until := self._utterance.plays_until:
-            turn.mark("playback_stop", ago_ms=1000 * (time.perf_counter() - until))
+            ago_ms = 1000 * (time.perf_counter() - until)
+            turn.mark("playback_stop", ago_ms=ago_ms, estimated=bool(self._sends_ahead_s))
             turn.set(gaps=len(self._utterance.gaps_ms), gap_ms=round(sum(self._utterance.gaps_ms)))
         answer.finish()
         if answer.voices.fallback == "text":
@@ -97,16 +110,14 @@ class Exchange:
         self._buffer.interrupt(empty=self._levers.empty_on_barge_in)
         if self._answer:
             self._answer.cancel()
-        if not self._is_answering:
-            self._asr.finish()
 
     def _starts_playing(self) -> None:
-        self._turn.mark("playback_start")
+        self._turn.mark("playback_start", estimated=bool(self._sends_ahead_s))
         self.is_playing.set()
+        self._turn_taking.forget()
 
-    def _feed_asr(self) -> None:
-        self._asr.feed(self._audio_for_asr)
-        self._audio_for_asr = self._audio_for_asr[:0]
+    def _transcribe(self) -> str:
+        return self._resources.asr.transcribe(self._turn_taking.utterance())
 
     def _discard_answer(self) -> None:
         if self._answer:

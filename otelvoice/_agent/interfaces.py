@@ -12,11 +12,12 @@ Audio = NDArray[np.float32]  # mono, from -1 to 1
 Messages = list[dict[str, str]]
 
 
+class Transcriber(Protocol):
+    def transcribe(self, audio: Audio) -> str: ...
+
+
 class Recogniser(Protocol):
     def feed(self, audio: Audio) -> None: ...
-
-    def partial(self) -> str:
-        """The transcript so far."""
 
     def finish(self) -> str:
         """The final transcript. The next `feed` begins a new utterance."""
@@ -34,6 +35,7 @@ class Knowledge(Protocol):
 
 class LanguageModel(Protocol):
     name: str
+    continues_replies: bool  # it goes on from a last message that is the assistant's
 
     def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
         """Pieces of the answer's text, none of them empty, up to the end of its first line."""

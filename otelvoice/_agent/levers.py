@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from otelvoice._agent.caches import AudioKey, Cache, TextKey, new_audio_cache, new_text_cache
 from otelvoice._agent.filler import Filler
-from otelvoice._agent.interfaces import Audio, LanguageModel, Recogniser, Synthesiser
+from otelvoice._agent.interfaces import Audio, LanguageModel, Synthesiser, Transcriber
 from otelvoice._agent.normalise import Normaliser
 from otelvoice._agent.retrieval import KnowledgeBase
 
@@ -14,10 +14,11 @@ class Levers:
     """The defaults are the demo's `eager` mode."""
 
     gap_ms: float = 400
-    one_pass_asr: bool = True
+    one_pass_asr: bool = True  # keep the transcript that was made in the pause
     short_prompt: bool = True
     cached_prefix: bool = True
     short_first_chunk: bool = True
+    begun_reply: bool = True  # give the LLM its first words: it reads faster than it writes
     speculate: bool = True
     canned_replies: bool = True
     text_cache: bool = False
@@ -31,8 +32,7 @@ class Levers:
 class AgentResources:
     """The models and caches, which all calls share."""
 
-    one_pass_asr: Recogniser
-    two_pass_asr: Recogniser
+    asr: Transcriber
     normalise: Normaliser
     knowledge: KnowledgeBase
     llm: LanguageModel

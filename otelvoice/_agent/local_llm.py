@@ -27,6 +27,7 @@ _MAX_THREADS = 4  # a model this small gains nothing from more
 
 class LocalModel:
     name = MODEL
+    continues_replies = True
 
     def __init__(self) -> None:
         self._tokenizer = Tokenizer.from_file(str(fetch(MODEL, "tokenizer.json")))
@@ -38,7 +39,7 @@ class LocalModel:
 
     def stream(self, messages: Messages, max_tokens: int) -> Iterator[str]:
         steps = self._generator.generate_tokens(
-            self._tokens(messages, _REPLY), max_length=max_tokens, end_token=_END
+            self._prompt(messages), max_length=max_tokens, end_token=_END
         )
         with closing(steps):
             yield from self._first_line(step.token_id for step in steps)
@@ -55,7 +56,7 @@ class LocalModel:
         def generate() -> None:
             try:
                 self._generator.generate_batch(
-                    [self._tokens(messages[fixed:], _REPLY)],
+                    [self._prompt(messages[fixed:])],
                     static_prompt=self._tokens(messages[:fixed]) or None,
                     max_length=max_tokens,
                     end_token=_END,
@@ -77,6 +78,11 @@ class LocalModel:
             finally:
                 wanted.put(False)
         generation.result()
+
+    def _prompt(self, messages: Messages) -> list[str]:
+        if messages[-1]["role"] == "assistant":
+            return self._tokens(messages[:-1], _REPLY + messages[-1]["content"])
+        return self._tokens(messages, _REPLY)
 
     def _tokens(self, messages: Messages, then: str = "") -> list[str]:
         chat = "".join(f"<|im_start|>{m['role']}\n{m['content']}{_END}\n" for m in messages)

@@ -74,10 +74,10 @@ class PlaybackBuffer:
             self._is_closed = True
             self._changed.notify_all()
 
-    def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
+    def run(self, sleep: Callable[[float], None] = time.sleep, ahead_s: float = 0) -> None:
         """Play in real time, until the buffer is closed and empty."""
         while self.play_frame():
-            sleep(max(self._free_at - self._clock(), 0))
+            sleep(max(self._free_at - ahead_s - self._clock(), 0))
 
     def play_frame(self) -> bool:
         with self._changed:

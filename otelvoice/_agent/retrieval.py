@@ -39,6 +39,7 @@ class MiniLMEmbedder:
 class Passage:
     fact: str  # the sentence that is nearest to the question
     text: str  # that sentence and its neighbours
+    similarity: float = 1.0  # the cosine of the question and the nearest text
 
 
 class KnowledgeBase:
@@ -54,13 +55,15 @@ class KnowledgeBase:
     def best_passage(self, question: str) -> Passage:
         """As much of the best paragraph as a short prompt has room for."""
         asked = self._embedder.embed(question)
-        paragraph = self.paragraphs[int(np.argmax(self._vectors @ asked))]
+        similarities = self._vectors @ asked
+        paragraph = self.paragraphs[int(np.argmax(similarities))]
         sentences, vectors = self._sentences[paragraph]
         first = last = best = int(np.argmax(vectors @ asked))
         for start, end in ((best, best + 1), (best - 1, best + 1)):
             if len(" ".join(sentences[max(start, 0) : end + 1]).split()) <= _PASSAGE_WORDS:
                 first, last = max(start, 0), end
-        return Passage(sentences[best], " ".join(sentences[first : last + 1]))
+        similarity = float(max(similarities.max(), vectors[best] @ asked))
+        return Passage(sentences[best], " ".join(sentences[first : last + 1]), similarity)
 
     @cached_property
     def _sentences(self) -> dict[str, tuple[list[str], NDArray[np.float32]]]:

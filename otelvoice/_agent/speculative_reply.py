@@ -13,7 +13,7 @@ import numpy as np
 from otelvoice import Stage, Turn
 from otelvoice._agent import chunker
 from otelvoice._agent.caches import AudioKey, TextKey, is_personal
-from otelvoice._agent.canned_replies import canned_reply
+from otelvoice._agent.canned_replies import NOT_KNOWN, canned_reply
 from otelvoice._agent.fallback import FallbackVoices
 from otelvoice._agent.interfaces import Audio
 from otelvoice._agent.levers import AgentResources, Levers
@@ -28,6 +28,7 @@ from otelvoice._agent.text import (
 
 # Pauses to add after a chunk, since silence is trimmed from the TTS's audio.
 _AFTER_A_SENTENCE_S, _AFTER_A_WORD_S = 0.2, 0.03
+_LEAST_SIMILARITY = 0.2  # a question on another subject scores about 0.1, and a garbled one 0.3
 
 
 class SpeculativeReply:
@@ -113,6 +114,9 @@ class SpeculativeReply:
         with self._stage("retrieve"):
             passage = resources.knowledge.best_passage(heard.text)
         self._instants["decided"] = time.perf_counter()
+        if passage.similarity < _LEAST_SIMILARITY:
+            yield NOT_KNOWN
+            return
         if not self._levers.text_cache:
             yield from self._generate(heard.text, passage)
             return
@@ -144,12 +148,18 @@ class SpeculativeReply:
                 question, self._resources.knowledge.search(question, PARAGRAPHS_RETRIEVED)
             )
         fixed = len(messages) - 1 if levers.cached_prefix else 0
+        opening = ""
+        if levers.begun_reply and llm.continues_replies:
+            opening = next(chunker.chunks([passage.text])).rstrip()
+            messages.append({"role": "assistant", "content": opening})
         stage = self._stage("llm", model=llm.name)
         with stage.stream(llm.stream_on_demand(messages, MAX_TOKENS, fixed)) as tokens:
             for token in tokens:
                 if self._is_stopped:
                     raise CancelledError
-                yield token
+                yield opening + token
+                opening = ""
+        yield opening
 
     def _speak(self, text: str) -> None:
         resources, voice = self._resources, self.voices.current

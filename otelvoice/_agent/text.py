@@ -14,9 +14,16 @@ _WORD = re.compile(r"\S+")
 _WORDS_BEFORE_COMMA = 5
 _MAX_WORDS = 12
 _EXAMPLES = (
-    ("is they a lift", "The lift is by the main door. It goes to all three floors."),
-    ("i have a dog can i bring it", "Pets are welcome on the terrace. We have water, but no food."),
-    ("do you have why five", "Our network is free for guests. Ask at the desk for the password."),
+    ("Is there a lift?", "The lift is by the main door. It goes to all three floors."),
+    (
+        "I have a dog, can I bring it.",
+        "Pets are welcome on the terrace. We have water, but no food.",
+    ),
+    (
+        "What is the fee for the pool?",
+        "Swimmers pay a fee of six euros on weekdays. Show a pass at the gate, or buy one here.",
+    ),
+    ("Do you have why five", "Our network is free for guests. Ask at the desk for the password."),
 )
 
 
@@ -26,9 +33,9 @@ def strip_fillers(transcript: str) -> str:
 
 def prompt(question: str, notes: list[str]) -> Messages:
     # A 135M model invents prices when asked to answer, but it can pick out and repeat.
-    context = "\n\n".join(notes)
+    context, asked = "\n\n".join(notes), question.rstrip(".?!")
     request = (
-        f"Context:\n{context}\n\nQuestion: {question.capitalize()}?\n\n"
+        f"Context:\n{context}\n\nQuestion: {asked[:1].upper()}{asked[1:]}?\n\n"
         "Copy the sentences from the context that answer the question."
     )
     return [
@@ -41,8 +48,8 @@ def short_prompt(question: str, passage: str) -> Messages:
     """Only the last message changes between turns, so the LLM can cache the others."""
 
     def request(question: str, passage: str) -> dict[str, str]:
-        asked = f"Text: {passage}\nQuestion: {question}\nCopy the text."
-        return {"role": "user", "content": asked}
+        # With the question last, so small a model often answers from it and drops the facts.
+        return {"role": "user", "content": f"Question: {question}\nCopy: {passage}"}
 
     messages = [{"role": "system", "content": "Reply with the text, word for word."}]
     for example in _EXAMPLES:

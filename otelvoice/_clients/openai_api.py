@@ -21,6 +21,8 @@ _DISPENSABLE = {"max_tokens", "temperature", "stop"}
 
 
 class RemoteModel:
+    continues_replies = False  # some servers do, and others begin a new reply
+
     def __init__(self, url: str, model: str | None = None, timeout_s: float | None = None) -> None:
         self._timeout = httpx2.Timeout(timeout_s or READ_TIMEOUT_S, connect=CONNECT_TIMEOUT_S)
         self._answer_timeout_s = timeout_s or ANSWER_TIMEOUT_S

@@ -36,6 +36,7 @@ def latency_trials() -> list[list[Trial]]:
         "short prompt": ("short_prompt", False),
         "its fixed part cached": ("cached_prefix", False),
         "short first chunk": ("short_first_chunk", False),
+        "reply begun for the LLM": ("begun_reply", False),
         "start on partial text": ("speculate", False),
     }
     cumulative = [Trial("none", None, Levers(**dict(steps.values())))]  # type: ignore[arg-type]

@@ -107,8 +107,8 @@ def levers_view(results: LeverResults) -> View:
     return [
         Table(header, waits, "<>>><>>"),
         [
-            'Each of the six levers after "none" is added to the row above, and compared with it. '
-            "levers.json says what the others are compared with.",
+            'Each of the seven levers after "none" is added to the row above, and compared with '
+            "it. levers.json says what the others are compared with.",
             '"Misheard" is the share of words that transcription got wrong.',
         ],
         Table(["Interruption to silence (ms)", "turns", "median", "worst"], stops, "<>>>"),

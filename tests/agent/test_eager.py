@@ -88,23 +88,17 @@ def test_a_voice_that_hangs_or_fails_gives_way(real_time_app):
 class Models:
     """The ASR, the search and the LLM."""
 
-    name = "script"
+    name, continues_replies = "script", False
 
     def __init__(self):
         self.guesses, self.final, self.asked, self.tokens = iter(()), "", [], 0
         self.reply = lambda: iter(["We open ", "at ten. ", "Bye."])
 
-    def feed(self, audio):
-        pass
-
-    def partial(self):
-        return next(self.guesses)
-
-    def finish(self):
-        return self.final
+    def transcribe(self, audio):
+        return next(self.guesses, self.final)
 
     def best_passage(self, question):
-        return Passage("hours", question)
+        return Passage("hours", question, similarity=0.1 if "rain" in question else 0.6)
 
     def stream_on_demand(self, messages, max_tokens, fixed):
         self.asked.append(messages[-1]["content"])
@@ -119,7 +113,7 @@ class ScriptedEndpointer:
     def __init__(self, rate, gap_ms):
         self.silence_ms = None
 
-    def feed(self, audio):
+    def feed(self, audio, turn):
         self.silence_ms = None if audio[0] >= 400 else audio[0]
         return audio[0] == 400
 
@@ -128,9 +122,7 @@ class ScriptedEndpointer:
 def resources(real_time_app, monkeypatch):
     monkeypatch.setattr(turn_taking, "Endpointer", ScriptedEndpointer)
     models = Models()
-    return AgentResources(
-        models, models, Normaliser([]), models, models, (Voice(),), Filler(Voice())
-    )
+    return AgentResources(models, Normaliser([]), models, models, (Voice(),), Filler(Voice()))
 
 
 def call(resources, guesses, final=None, *, during=lambda agent: None, **levers):
@@ -161,7 +153,7 @@ def test_a_guess_is_kept_only_if_the_final_transcript_is_the_same(resources):
     )
     assert kept["discarded_ms"] > 0
     assert call(resources, ["when do you open"])["discarded_ms"] is None
-    redone = call(resources, ["hen do you open"], "when do you open")
+    redone = call(resources, ["hen do you open"], "when do you open", one_pass_asr=False)
     assert 400 < redone["at"]["decided"] < redone["e2e_ms"]
     assert "when do you open" in resources.llm.asked[-1]
 
@@ -169,9 +161,24 @@ def test_a_guess_is_kept_only_if_the_final_transcript_is_the_same(resources):
 def test_an_unfinished_phrase_gets_a_longer_gap(resources):
     caller, second = turn_taking.TurnTaking(400), np.full(16_000, 500.0)
     caller.hear(np.array([400.0]))
-    finished = [caller.is_over(text) for text in ("okay", "where is my", "thanks", "where is it")]
+    finished = [
+        caller.is_over(text) for text in ("Okay.", "Where is my?", "Thanks.", "Where is it?")
+    ]
     caller.hear(second)
     assert (finished, caller.is_over("okay")) == ([False, False, True, True], True)
+
+
+def test_what_it_did_not_hear_or_does_not_know_is_not_made_up(resources):
+    call(resources, ["Will it rain tomorrow?"])
+    assert (resources.llm.asked, "do not know" in " ".join(resources.voices[0].said)) == ([], True)
+    assert canned_reply("") == "Sorry, I did not catch that."
+
+
+def test_a_reply_is_begun_for_an_llm_that_can_go_on_from_it(resources):
+    resources.llm.continues_replies, resources.llm.reply = True, lambda: iter([" ten."])
+    call(resources, ["On Saturday we open at ten."])
+    assert resources.llm.asked == ["On Saturday we"]
+    assert " ".join(resources.voices[0].said) == "On Saturday we ten."
 
 
 def test_the_caches_go_stale_apart_and_keep_nothing_personal(resources):

@@ -151,9 +151,8 @@ def test_eager_answers_from_its_guess_and_its_recordings_agree_with_its_spans(de
         assert heard["heard_ms"] == pytest.approx(record["heard_ms"], abs=30)
     assert any(record["retrieve_ms"] < record["asr_ms"] for record in records)
     assert (results["cut_off"], records[0]["discarded_ms"] > 0) == (0, True)
-    # Only the subject is held: the int8 model's wording differs from one CPU to another.
-    assert "warranty" in records[0]["reply"]
-    assert "discount" in records[1]["reply"]
+    assert "two years" in records[0]["reply"]
+    assert "ten percent" in records[1]["reply"]
     assert "discarded_ms" in cli("report", out).out
 
 

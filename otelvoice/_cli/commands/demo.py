@@ -11,7 +11,7 @@ _FEWEST_TURNS = 8  # half of them are slowed, and the alert needs three slow one
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.file("--out", "the folder to write the results to", "DIR", required=True)
+    parser.file("--out", "the folder to write the results to; optional with --serve", "DIR")
     parser.value("--llm-url", "URL", "use this OpenAI-compatible server in place of the local LLM")
     parser.value("--llm-model", "NAME", "the model to ask that server for")
     parser.file("--queries", "a folder of your own recorded questions", "DIR")
@@ -22,11 +22,22 @@ def add_arguments(parser: Parser) -> None:
     kind.add_argument("--levers", action="store_true", help="measure what each speed-up saves")
     behind = "run the agent behind a collector, the dashboard and Prometheus"
     kind.add_argument("--production", action="store_true", help=behind)
+    phoned = "offer the eager agent on a websocket, for `otelvoice call` to phone"
+    kind.add_argument("--serve", action="store_true", help=phoned)
+    parser.value(
+        "--port", "PORT", "with --serve: the port to listen on, on this machine only", 8765
+    )
     parser.value("--turns", "COUNT", "with --production: how many turns to play", 16)
     parser.flag("--exit", "with --production: stop after the last turn, and not at Ctrl-C")
 
 
 def run(options: Namespace) -> int:
+    if options.out is None and not options.serve:
+        raise UserError("the following arguments are required: --out (see `otelvoice demo --help`)")
+    if options.serve and options.queries:
+        raise UserError("with --serve the questions come from callers: use `otelvoice call --say`")
+    if not 0 <= options.port <= 65_535:
+        raise UserError(f"--port must be from 0 to 65535, not {options.port}")
     if options.llm_model and not options.llm_url:
         raise UserError("--llm-model names a model on a server, so it needs --llm-url")
     if options.turns < _FEWEST_TURNS:
@@ -36,16 +47,22 @@ def run(options: Namespace) -> int:
         from otelvoice._agent.local_llm import LocalModel
         from otelvoice._clients.openai_api import RemoteModel
         from otelvoice._demo.levers import run_levers
-        from otelvoice._demo.models import Models
+        from otelvoice._demo.models import Models, phone_resources
         from otelvoice._demo.production import run_production
         from otelvoice._demo.run import run_demo
+        from otelvoice._demo.serve import claim_port, serve
         from otelvoice._demo.services import find_programs
         from otelvoice._demo.views import demo_view, levers_view
     if options.production:
         find_programs()
-    make_folder(options.out)
+    if options.out:
+        make_folder(options.out)
+    listener = claim_port(options.port) if options.serve else None
     say("loading the models")
     llm = RemoteModel(options.llm_url, options.llm_model) if options.llm_url else LocalModel()
+    if listener:
+        serve(listener, phone_resources(llm, options.kb), options.out, say)
+        return 0
     models = Models(options.out, llm, options.queries, options.kb)
     if options.production:
         run_production(options.out.absolute(), models, options.turns, not options.exit, say)
