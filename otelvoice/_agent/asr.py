@@ -12,7 +12,9 @@ _START, _END = 1, 2  # token ids
 _TOKENS_A_SECOND = 6.5  # more than anyone says; past that, the model is repeating itself
 _SILENCE_AFTER = RATE * 2 // 5  # without it, the last word is often lost
 _LONGEST_PIECE = 25 * RATE  # it was trained on speech of up to 30 s
-_HOP = RATE // 10
+_HOP = RATE // 20
+_HOPS_AROUND_SOUND = 6
+_QUIETEST_SPEECH, _OVER_NOISE = 0.003, 4  # in power: of the loudest hop, and of the quiet ones
 
 
 class Moonshine:
@@ -29,9 +31,12 @@ class Moonshine:
         }
 
     def transcribe(self, audio: Audio) -> str:
+        return self._transcribe(without_long_silences(audio))
+
+    def _transcribe(self, audio: Audio) -> str:
         if len(audio) > _LONGEST_PIECE:
             first, rest = np.split(audio, [_quietest_moment(audio[:_LONGEST_PIECE])])
-            return f"{self.transcribe(first)} {self.transcribe(rest)}".strip()
+            return f"{self._transcribe(first)} {self._transcribe(rest)}".strip()
         padded = np.pad(audio, (0, _SILENCE_AFTER))[None].astype(np.float32)
         (encoded,) = self._encoder.run(None, {"input_values": padded})
         cache, tokens = dict(self._empty_cache), [_START]
@@ -65,8 +70,24 @@ class BufferingRecogniser:
         return self._transcriber.transcribe(np.concatenate(frames)) if frames else ""
 
 
+def without_long_silences(audio: Audio) -> Audio:
+    """After a second of silence, the model often decides that nothing was said."""
+    power = _power(audio)
+    if len(power) <= 2 * _HOPS_AROUND_SOUND:
+        return audio
+    noise = np.percentile(power, 10)
+    is_sound = power >= min(max(power.max() * _QUIETEST_SPEECH, noise * _OVER_NOISE), power.max())
+    is_kept = np.convolve(is_sound, np.ones(2 * _HOPS_AROUND_SOUND + 1), "same") > 0
+    return audio[np.repeat(is_kept, _HOP)[: len(audio)]]
+
+
 def _quietest_moment(audio: Audio) -> int:
     """In its second half."""
-    power = (audio[: len(audio) // _HOP * _HOP].reshape(-1, _HOP) ** 2).sum(axis=1)
+    power = _power(audio)
     middle = len(power) // 2
     return (middle + int(power[middle:].argmin())) * _HOP + _HOP // 2
+
+
+def _power(audio: Audio) -> Audio:
+    power: Audio = (np.pad(audio, (0, -len(audio) % _HOP)).reshape(-1, _HOP) ** 2).mean(axis=1)
+    return power
