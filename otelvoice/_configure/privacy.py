@@ -5,6 +5,7 @@ from typing import Any
 
 from opentelemetry.sdk.trace import Event, ReadableSpan
 
+from otelvoice._configure.spans import changed_span
 from otelvoice._frameworks import FRAMEWORKS
 from otelvoice._frameworks.framework import Framework
 from otelvoice._model import names
@@ -23,20 +24,7 @@ def without_words(span: ReadableSpan) -> ReadableSpan:
         for event in span.events
         if not event.name.startswith("gen_ai.")  # each is a chat message
     ]
-    return ReadableSpan(
-        span.name,
-        span.context,
-        span.parent,
-        span.resource,
-        _kept(span.attributes, framework),
-        events,
-        span.links,
-        span.kind,
-        status=span.status,
-        start_time=span.start_time,
-        end_time=span.end_time,
-        instrumentation_scope=scope,
-    )
+    return changed_span(span, _kept(span.attributes, framework), events)
 
 
 def _kept(attributes: Mapping[str, Any] | None, framework: Framework) -> dict[str, Any]:

@@ -8,12 +8,14 @@ from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from otelvoice._configure.compat import delegating_tracer, set_replaceable_provider
 from otelvoice._model import names
 from otelvoice._support.process import on_fork
+from otelvoice._support.settings import settings
+from otelvoice._tracing.limits import has_attribute_limits
 
 OnProvider = Callable[[trace.TracerProvider], None]
 
@@ -38,9 +40,22 @@ class FallbackProvider(TracerProvider):
     def __init__(self, resource: Resource, on_app_provider: OnProvider) -> None:
         super().__init__(resource=resource, id_generator=UnseededIds())
         self._on_app_provider = on_app_provider
+        self._processors = 0
+
+    def add_span_processor(self, span_processor: SpanProcessor) -> None:
+        super().add_span_processor(span_processor)
+        self._processors += 1
+        settings.adds_totals_later = None
+
+    def take_totals_late(self) -> None:
+        """Only while ours is the one processor, as any other would see spans without totals."""
+        if self._processors == 1 and not has_attribute_limits():
+            settings.adds_totals_later = self
 
     def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
         own = super().get_tracer(*args, **kwargs)
+        if args[:1] == ("otelvoice",):  # ours is asked for again when the provider changes
+            return own
 
         @cache
         def tracer_of(provider: trace.TracerProvider) -> trace.Tracer:

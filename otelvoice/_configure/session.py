@@ -22,7 +22,7 @@ from otelvoice._configure.export import (
     wait_for,
 )
 from otelvoice._configure.privacy import without_words
-from otelvoice._configure.provider import ensure_provider
+from otelvoice._configure.provider import FallbackProvider, ensure_provider
 from otelvoice._support.faults import report_fault
 from otelvoice._support.losses import warn_once
 from otelvoice._support.process import on_fork
@@ -36,6 +36,7 @@ from otelvoice._tracing.open_spans import (
     process_exit,
     steps_of_ending,
 )
+from otelvoice._tracing.totals import LATE_TOTALS
 from otelvoice.exporters import ChromeTraceExporter, OTLPJsonLinesExporter, TurnRecordExporter
 
 RUN_FOLDER_VARIABLE = "OTELVOICE_RUN_DIR"
@@ -172,11 +173,14 @@ class _ToWorkers(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         global _has_had_spans
         _has_had_spans = True
-        if (export := _export) and span.context.trace_flags.sampled:
+        ids = span.context
+        late = LATE_TOTALS.pop(ids.span_id, None)
+        if (export := _export) and ids.trace_flags.sampled:
             if settings.frameworks_are_instrumented and not settings.may_record_text:
                 span = without_words(span)
+            queued = span, self._provider, late
             for worker in export.workers:
-                worker.put((span, self._provider))
+                worker.put(queued)
             if _writes_late_spans:
                 export.write_late_spans()
 
@@ -197,6 +201,8 @@ def _export_from(provider: trace.TracerProvider) -> None:
         if provider not in _joined:
             _joined.add(provider)
             add_processor(_ToWorkers(provider))
+            if isinstance(provider, FallbackProvider):
+                provider.take_totals_late()
     else:
         warn_once(
             type(provider),

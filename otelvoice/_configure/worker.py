@@ -13,15 +13,18 @@ from opentelemetry.trace import TracerProvider
 
 from otelvoice._configure.compat import suppress_instrumentation
 from otelvoice._configure.duplicates import app_exports_to
+from otelvoice._configure.spans import with_totals
 from otelvoice._support.losses import count_dropped, warn_once
-from otelvoice._support.pacing import give_way
+from otelvoice._support.pacing import give_way, paced
+from otelvoice._tracing.totals import LateTotals
 from otelvoice.exporters._base import LinesExporter, write_everything
 
 MAX_QUEUED = 65_536
 _BATCH = 512
 _INTERVAL_S = 0.25
 
-Queued = tuple[ReadableSpan, TracerProvider]  # a span, and the provider that made it
+# A span, the provider that made it, and the totals that it has yet to be given.
+Queued = tuple[ReadableSpan, TracerProvider, LateTotals | None]
 
 
 class Worker:
@@ -121,11 +124,15 @@ class Worker:
     def _drain(self) -> None:
         """Export only what is queued now, or a busy app could keep a flush going for ever."""
         for _ in range(0, len(self._spans), _BATCH):
-            batch: list[Queued] = []
+            taken: list[Queued] = []
             with suppress(IndexError):
-                while len(batch) < _BATCH:
-                    batch.append(self._spans.popleft())
-            self._sending = len(batch)
+                while len(taken) < _BATCH:
+                    taken.append(self._spans.popleft())
+            self._sending = len(taken)
+            batch = [
+                (with_totals(span, late) if late else span, provider)
+                for span, provider, late in paced(taken)
+            ]
             delivered = [self._send(exporter, batch) for exporter in self._exporters if batch]
             if all(delivered):
                 self.delivered_at = time.monotonic()
@@ -134,7 +141,7 @@ class Worker:
             self._sending = 0
 
     @staticmethod
-    def _send(exporter: SpanExporter, batch: list[Queued]) -> bool:
+    def _send(exporter: SpanExporter, batch: list[tuple[ReadableSpan, TracerProvider]]) -> bool:
         try:
             providers = {provider for _, provider in batch}
             exported = {provider for provider in providers if app_exports_to(exporter, provider)}

@@ -13,6 +13,8 @@ class Settings:
     transcripts: bool | None = None
     # Set by `configure`. Call it with a tracer provider to export that provider's spans too.
     export_from: Callable[[Any], None] | None = None
+    # Set by `configure`: the provider, if any, whose turns get their totals on the export threads.
+    adds_totals_later: object = None
     # Set by `instrument`. A framework's spans then exist because of us, so we remove their text.
     frameworks_are_instrumented: bool = False
     # Set by `instrument`, if calls are to be recorded.

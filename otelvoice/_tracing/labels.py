@@ -15,6 +15,8 @@ MAX_MARKS = 64
 
 
 def as_text(value: object) -> str:
+    if type(value) is str and value.isascii() and len(value) <= MAX_TEXT:
+        return value
     try:
         text = str(value)[:MAX_TEXT]
     except Exception:
@@ -37,7 +39,8 @@ def add_labels(labels: dict[str, Any], new: Mapping[str, object]) -> dict[str, A
                 f"and none may begin with {names.PREFIX!r}",
             )
             continue
-        labels[as_text(key)] = added[as_text(key)] = _as_attribute(value)
+        key = as_text(key)
+        labels[key] = added[key] = as_text(value) if type(value) is str else _as_attribute(value)
     return added
 
 

@@ -27,6 +27,10 @@ def warn_of_low_limits() -> None:
             )
 
 
+def has_attribute_limits() -> bool:
+    return any(name in os.environ for names in _NEEDS for name in names if "ATTRIBUTE" in name)
+
+
 def attributes_lost(span: Any) -> str:
     """Count and log the loss, and return the turn's problem."""
     return _lost("attributes", span.dropped_attributes, _ATTRIBUTES)

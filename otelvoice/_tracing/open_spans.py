@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from otelvoice._model.turn import Outcome
+from otelvoice._support.faults import never_raises
 from otelvoice._support.process import on_fork, on_worker_exit
 from otelvoice._support.settings import settings
 from otelvoice._tracing.clock import Clock
@@ -39,7 +40,7 @@ def end_forgotten_spans() -> None:
         if len(OPEN) < MAX_OPEN and clock.now() - start < MAX_OPEN_NS:
             return
         OPEN.pop(oldest, None)
-        finish("unfinished")
+        never_raises(finish)("unfinished")
 
 
 def end_open_spans() -> None:
@@ -51,7 +52,9 @@ def end_open_spans() -> None:
 
 def steps_of_ending() -> list[Callable[[], None]]:
     """Stages come before their turns."""
-    return [partial(finish, "unfinished") for *_, finish in reversed(list(OPEN.values()))]
+    return [
+        partial(never_raises(finish), "unfinished") for *_, finish in reversed(list(OPEN.values()))
+    ]
 
 
 @cache

@@ -12,6 +12,7 @@ from typing_extensions import Self
 
 from otelvoice._model import names
 from otelvoice._model.turn import Outcome, failure_text
+from otelvoice._support.faults import never_raises, report_fault
 from otelvoice._tracing.labels import as_text
 from otelvoice._tracing.open_spans import OPEN
 
@@ -47,6 +48,7 @@ class Scope(ABC):
     def _check_limits(self) -> None:
         """See whether the SDK's limits have taken anything from the span, before it ends."""
 
+    @never_raises
     def end(self, error: BaseException | None = None) -> None:
         """End it; with `error`, as failed or cancelled. Only the first end counts."""
         self._finish(outcome_of(error), error)
@@ -61,7 +63,10 @@ class Scope(ABC):
         token, self._tokens = self._tokens[-1], self._tokens[:-1]
         if token:
             detach(token)
-        self._finish(outcome_of(error), error)
+        try:  # `never_raises` would take longer
+            self._finish("ok" if error is None else outcome_of(error), error)
+        except Exception as fault:
+            report_fault("the end of a span", fault)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -85,7 +90,10 @@ class Scope(ABC):
             details = {"exception.type": full_name, "exception.message": message}
             self._span.add_event("exception", details, end)
             self._span.set_status(trace.StatusCode.ERROR, f"{name}: {message}")
-        if attributes:
+        if len(attributes) > 2:
             self._span.set_attributes(attributes)
+        else:  # for so few, this is quicker
+            for key, value in attributes.items():
+                self._span.set_attribute(key, value)
         self._check_limits()
         self._span.end(end)

@@ -41,15 +41,20 @@ class Stage(Scope):
         filler: bool,
         labels: Mapping[str, object],
     ) -> None:
-        self._turn, start, kind = turn, turn.clock.now(), as_text(kind)
+        self._turn, start = turn, turn.clock.now()
+        operation = names.OPERATIONS.get(kind) if type(kind) is str else None
+        if operation is None:
+            operation = names.OPERATIONS.get(kind := as_text(kind))
         with turn.lock:
-            work = self._work = Work(turn.next_index(), kind, start, filler=filler)
+            work = self._work = Work(turn.children, kind, start)
+            work.filler = filler
+            turn.children += 1
             turn.facts.work.append(work)
         attributes: dict[str, Any] = {names.STAGE: kind}
         if labels:
             attributes |= self._add_labels(labels)
-        if kind in names.OPERATIONS:
-            attributes[names.OPERATION] = names.OPERATIONS[kind]
+        if operation:
+            attributes[names.OPERATION] = operation
         if filler:
             attributes[names.STAGE_FILLER] = True
         links = [self._wait_for(stage) for stage in after] if after else None
@@ -132,7 +137,6 @@ class Stage(Scope):
         elif self._stream_error is None:
             self._stream_error = error  # the `with` block may catch it, and so exit without it
 
-    @never_raises
     def _finish(self, outcome: Outcome, error: BaseException | None = None) -> None:
         work, turn = self._work, self._turn
         end = turn.clock.now()

@@ -96,7 +96,15 @@ class Stream(_Timed[StageT], chain, Generic[T, StageT]):  # type: ignore[type-ar
 class AsyncStream(_Timed[StageT], AsyncIterator[T], Generic[T, StageT]):
     """`Stream` for `async for`."""
 
-    async def __anext__(self) -> T:
+    def __anext__(self) -> Awaitable[T]:
+        timer = self._timer
+        generator = timer.free_generator
+        if generator is None:
+            return self._next_with_checks()
+        timer.free_generator = None  # it cannot serve two tasks at once
+        return generator.__anext__()
+
+    async def _next_with_checks(self) -> T:
         timer = self._timer
         token = timer.begin_pull()
         try:
@@ -109,6 +117,7 @@ class AsyncStream(_Timed[StageT], AsyncIterator[T], Generic[T, StageT]):
         finally:
             timer.end_pull(token)
         timer.note_item(item)
+        timer.speed_up(token.var)
         return item
 
     async def _open(self) -> None:
@@ -122,6 +131,8 @@ class AsyncStream(_Timed[StageT], AsyncIterator[T], Generic[T, StageT]):
         """Close the source. If it had more to give, the stage is cancelled."""
         token = context.attach(self._timer.context)
         try:
+            if generator := self._timer.free_generator:
+                await generator.aclose()
             for close in self._timer.close_methods(is_async=True):
                 if inspect.isawaitable(closing := close()):
                     await closing

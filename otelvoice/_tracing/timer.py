@@ -2,8 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextvars import Token
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextvars import ContextVar, Token
 from typing import Any
 
 from opentelemetry import context
@@ -30,6 +30,8 @@ class Timer:
 
     source: Any = None
     iterator: Any = None
+    _generator: AsyncGenerator[Any, None] | None = None
+    free_generator: AsyncGenerator[Any, None] | None = None  # the same, while it is not running
 
     def __init__(
         self,
@@ -89,6 +91,35 @@ class Timer:
                 raise
             self._is_exhausted = True
 
+    def speed_up(self, variable: ContextVar[Context]) -> None:
+        """After an async stream's first output, as resuming a generator costs less than a call."""
+        if not (self._state.awaits_output or self._has_ended or self._generator):
+            self.free_generator = self._generator = self._async_items(variable)
+
+    async def _async_items(self, variable: ContextVar[Context]) -> AsyncGenerator[Any, None]:
+        state, pull, now = self._state, self.iterator.__anext__, clock.perf_counter_ns
+        attach, reset, get_current = variable.set, variable.reset, variable.get
+        try:
+            while True:
+                state.consumer_wait += now() - self._idle_since
+                token = attach(self.context)
+                try:
+                    item = await pull()
+                except BaseException as error:
+                    self.end(error)
+                    self.end_pull(token)
+                    if isinstance(error, StopAsyncIteration):
+                        return
+                    raise
+                self.context = get_current()
+                reset(token)
+                self._idle_since = state.last_item = now()
+                state.items += 1
+                self.free_generator = self._generator
+                yield item
+        finally:
+            self.free_generator = self._generator = None
+
     def begin_pull(self) -> Token[Context]:
         """The span is current only while the source runs, never across a yield to the consumer."""
         state = self._state
@@ -117,7 +148,7 @@ class Timer:
 
     def end(self, error: BaseException | None) -> None:
         if not self._has_ended:
-            self._has_ended = True
+            self._has_ended, self.free_generator, self._generator = True, None, None
             self._on_end(None if isinstance(error, StopIteration | StopAsyncIteration) else error)
 
     def close_methods(self, *, is_async: bool) -> Iterator[Any]:

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, TypeVar, overload
 
 from otelvoice._model import names
 from otelvoice._model.build import build_record
-from otelvoice._model.record import TOTALS
 from otelvoice._model.turn import NS_PER_MS, Endpoint, Instant, Outcome, TurnFacts
 from otelvoice._support.faults import never_raises
 from otelvoice._support.losses import count_dropped, warn_once
@@ -20,13 +19,14 @@ from otelvoice._tracing.open_spans import OPEN, process_exit
 from otelvoice._tracing.scope import Scope, failure_in
 from otelvoice._tracing.stage import IsOutput, Stage, UntracedStage
 from otelvoice._tracing.stream import AsyncSource, AsyncStream, Stream
+from otelvoice._tracing.totals import LATE_TOTALS, LateTotals, totals
 from otelvoice._tracing.turn_state import TurnState
 
 T = TypeVar("T")
 Output: TypeAlias = Stage | Stream[Any, Stage] | AsyncStream[Any, Stage]
 After: TypeAlias = Output | Sequence[Output] | None
 
-_TOTAL_NAMES = tuple(TOTALS.values())
+_NOW = 0  # the default of `ago_ms`, which needs no checking
 _LONGEST_AGO_MS = 86_400_000  # more than a day is a clock reading, not a duration
 
 
@@ -64,7 +64,7 @@ class Turn(Scope):
     def endpoint(self, silence_ms: float | None = None, *, ago_ms: float = 0) -> None:
         """The turn is judged over, `silence_ms` after speech ended. The last call counts."""
         now = self._state.clock.now()
-        ago = _nanoseconds("ago_ms", ago_ms)
+        ago = 0 if ago_ms is _NOW else _nanoseconds("ago_ms", ago_ms)
         if ago is None:
             return
         now -= ago
@@ -74,15 +74,16 @@ class Turn(Scope):
             warn_once(
                 "silence_ms", f"silence_ms={silence_ms} is negative, so speech end is unknown"
             )
-        with self._state.lock:
-            index = self._state.next_index()
+        state = self._state
+        with state.lock:
+            index, state.children = state.children, state.children + 1
             self._facts.endpoints.append(
                 Endpoint(index, now, None if silence is None else now - silence)
             )
         attributes: dict[str, Any] = {names.STAGE: "endpoint", names.ENDPOINT_DECISION: True}
         if silence is not None:
             attributes[names.SILENCE_MS] = silence / NS_PER_MS
-        self._state.start_child("endpoint", index, now - (silence or 0), attributes).end(now)
+        state.start_child("endpoint", index, now - (silence or 0), attributes).end(now)
 
     def start_stage(
         self, kind: str, *, after: After = None, filler: bool = False, **labels: object
@@ -136,7 +137,7 @@ class Turn(Scope):
     def mark(self, name: str, *, ago_ms: float = 0, estimated: bool = False) -> None:
         """Note an instant. The first of each name counts."""
         now, name = self._state.clock.now(), as_text(name)
-        ago = _nanoseconds("ago_ms", ago_ms)
+        ago = 0 if ago_ms is _NOW else _nanoseconds("ago_ms", ago_ms)
         with self._state.lock:
             marks = self._facts.marks
             if name in marks or ago is None:
@@ -172,9 +173,9 @@ class Turn(Scope):
     def record(self) -> dict[str, Any]:
         """The turn record as it stands now."""
         with self._state.lock:
+            self._state.add_ids()
             return build_record(self._facts).to_dict()
 
-    @never_raises
     def _finish(self, outcome: Outcome, error: BaseException | None = None) -> None:
         if process_exit.has_begun:
             process_exit.hold()
@@ -191,11 +192,23 @@ class Turn(Scope):
             facts.end, facts.outcome = end, outcome
             if outcome == "error":
                 facts.failure = failure_in(error)
-            attributes = _totals(facts) if self._span.is_recording() else {}
+            attributes = self._totals()
             attributes[names.TURN_CHILDREN] = state.children
             if state.discarded:
-                attributes[names.TURN_DISCARDED] = tuple(state.discarded)
+                attributes[names.TURN_DISCARDED] = state.discarded
         self._end_span(end, attributes, outcome, error)
+
+    def _totals(self) -> dict[str, Any]:
+        span: Any = self._span
+        if not span.is_recording():
+            return {}
+        state = self._state
+        if settings.adds_totals_later is state.provider and not (
+            state.limit_met or span.dropped_attributes or span.dropped_events or span.dropped_links
+        ):
+            LATE_TOTALS[span.context.span_id] = LateTotals(self._facts)
+            return {}
+        return totals(self._facts)
 
     def _check_limits(self) -> None:
         span: Any = self._span
@@ -211,22 +224,6 @@ class Turn(Scope):
             span.add_event(names.TURN_PROBLEM, {names.TURN_PROBLEM: problem}, self._facts.end)
             last = {names.STATUS: "incomplete", names.TURN_PROBLEM: problem}
             span.set_attributes(last | {names.FORMAT: names.SPAN_FORMAT})
-
-
-def _totals(facts: TurnFacts) -> dict[str, Any]:
-    """Figures for back ends to chart. Records ignore them, since later spans may revise a turn."""
-    record = build_record(facts, with_path=False)
-    totals: dict[str, Any] = {
-        name: ms for name, ms in zip(_TOTAL_NAMES, record.metrics(), strict=True) if ms is not None
-    }
-    # A stage that is still running may yet answer.
-    if record.status != "no_reply" or all(work.end is not None for work in facts.work):
-        totals[names.STATUS] = record.status
-    if record.cut_off is not None:
-        totals[names.CUT_OFF] = record.cut_off
-    if record.inferred:
-        totals[names.INFERRED] = tuple(record.inferred)
-    return totals
 
 
 def _stages_of(after: After) -> list[Stage]:

@@ -1,11 +1,10 @@
 """What a turn shares with its stages: the facts so far, the clock, and the making of spans."""
 
-import threading
 from collections.abc import Mapping, Sequence
+from threading import RLock
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context
 
 from otelvoice._model import names
 from otelvoice._model.turn import Instant, TurnFacts
@@ -15,14 +14,15 @@ from otelvoice._support.settings import settings
 from otelvoice._support.version import VERSION
 from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.limits import warn_of_low_limits
-from otelvoice._tracing.open_spans import end_forgotten_spans, end_open_spans_at_exit
+from otelvoice._tracing.open_spans import OPEN, end_forgotten_spans, end_open_spans_at_exit
 from otelvoice._tracing.scope import Scope
 
+_INTERNAL = trace.SpanKind.INTERNAL
 _latest_tracer: tuple[trace.TracerProvider, trace.Tracer] | None = None
 
 
-def _global_tracer() -> trace.Tracer:
-    """The tracer of the global provider, which the app may set at any time."""
+def _global_tracer() -> tuple[trace.TracerProvider, trace.Tracer]:
+    """The global provider, which the app may set at any time, and its tracer."""
     global _latest_tracer
     provider = trace.get_tracer_provider()
     if _latest_tracer is None or _latest_tracer[0] is not provider:
@@ -36,42 +36,49 @@ def _global_tracer() -> trace.Tracer:
         _latest_tracer = provider, provider.get_tracer("otelvoice", VERSION)
         end_open_spans_at_exit()
         warn_of_low_limits()
-    return _latest_tracer[1]
+    return _latest_tracer
 
 
 class TurnState:
     """Starts the turn's span. `identity` goes on every span, so that each names its turn."""
 
+    provider: trace.TracerProvider | None = None
+    children = 0  # its lock must be held to take the next number
+    limit_met: str | None = None  # says which of the SDK's limits has cost a stage data
+    discarded: tuple[int, ...] = ()  # indexes of stages that were discarded after they ended
+
     def __init__(
         self, facts: TurnFacts, clock: Clock, identity: dict[str, Any], labels: dict[str, Any]
     ) -> None:
         self.facts, self.clock, self._identity = facts, clock, identity
-        self.lock = threading.RLock()
-        self.children = 0
-        self.limit_met: str | None = None  # says which of the SDK's limits has cost a stage data
-        self.discarded: list[int] = []  # indexes of stages that were discarded after they ended
+        self.lock = RLock()
         self.open_streams: set[Scope] = set()
         try:
-            end_forgotten_spans()
-            self._tracer = _global_tracer()
+            if OPEN:
+                end_forgotten_spans()
+            self.provider, self._tracer = _global_tracer()
         except Exception as error:
             self._tracer = trace.NoOpTracer()
             report_fault("a turn", error)
         attributes = {names.FORMAT: names.SPAN_FORMAT, **labels, **identity}
-        self.span = self._start_span(names.TURN_SPAN, None, facts.start, attributes, None)
-        self.context = trace.set_span_in_context(self.span)
-        ids = self.span.get_span_context()
-        self.is_traced = ids.is_valid
+        try:
+            span = self._tracer.start_span(
+                names.TURN_SPAN, attributes=attributes, start_time=facts.start
+            )
+        except Exception as error:  # from the app's sampler or span processor
+            span = trace.INVALID_SPAN
+            report_fault("a span", error)
+        self.span, self.context = span, trace.set_span_in_context(span)
+        self.is_traced = span.get_span_context().is_valid
+
+    def add_ids(self) -> None:
+        """Only a record needs these among the facts."""
+        facts, ids = self.facts, self.span.get_span_context()
         if ids.is_valid:
             facts.trace_id, facts.span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
         resource = getattr(self.span, "resource", None)
         if resource and (service := resource.attributes.get(names.SERVICE)) is not None:
             facts.labels.setdefault("service", service)
-
-    def next_index(self) -> int:
-        """The number of the next child span. Call it with the lock held."""
-        self.children += 1
-        return self.children - 1
 
     def start_child(
         self,
@@ -83,7 +90,11 @@ class TurnState:
     ) -> trace.Span:
         attributes |= self._identity
         attributes[names.INDEX] = index
-        return self._start_span(name, self.context, start, attributes, links)
+        try:
+            return self._tracer.start_span(name, self.context, _INTERNAL, attributes, links, start)
+        except Exception as error:  # from the app's sampler or span processor
+            report_fault("a span", error)
+            return trace.INVALID_SPAN
 
     def publish(self, attributes: dict[str, Any], mark: tuple[str, Instant] | None = None) -> None:
         """Put these on the turn's span or, if that has ended, on a span of their own."""
@@ -92,27 +103,11 @@ class TurnState:
                 self.discarded += attributes.pop(names.TURN_DISCARDED, ())
                 _annotate(self.span, attributes, mark)
                 return
-            index = self.next_index()
+            index, self.children = self.children, self.children + 1
         now = self.clock.now()
         update = self.start_child(names.UPDATE_SPAN, index, now, {})
         _annotate(update, attributes, mark)
         update.end(now)
-
-    def _start_span(
-        self,
-        name: str,
-        parent: Context | None,
-        start: int,
-        attributes: Mapping[str, Any],
-        links: Sequence[trace.Link] | None,
-    ) -> trace.Span:
-        try:
-            return self._tracer.start_span(
-                name, parent, attributes=attributes, links=links, start_time=start
-            )
-        except Exception as error:  # from the app's sampler or span processor
-            report_fault("a span", error)
-            return trace.INVALID_SPAN
 
 
 def _annotate(

@@ -264,3 +264,35 @@ def test_tracing_loads_no_heavy_library(tmp_path):
         print(sorted(heavy & set(sys.modules)))
     """
     assert run_app(tmp_path, code) == ("[]\n[]\n", "")
+
+
+def test_totals_from_the_export_thread_are_those_of_the_turns_end(tmp_path):
+    """With a processor of the app's on the provider, the app's thread works them out."""
+    code = """
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import SpanProcessor
+        from otelvoice._tracing import clock, totals
+        clock.time_ns = lambda: 18 * 10**17
+        otelvoice.configure("run")
+        for _ in range(2):
+            clock.perf_counter_ns = iter(range(0, 10**9, 10**6)).__next__
+            with otelvoice.turn("t", language="en") as turn:
+                turn.endpoint(silence_ms=300)
+                with turn.stage("llm") as llm:
+                    llm.first()
+                tts = turn.start_stage("tts")
+                tts.first()
+            llm.discard(); tts.end(); turn.mark("playback_start")
+            trace.get_tracer_provider().add_span_processor(SpanProcessor())
+        assert not totals.LATE_TOTALS
+    """
+    run_app(tmp_path, code)
+    lines = read_lines(tmp_path / "run/spans.jsonl")
+    spans = [span for line in lines for span in line["resourceSpans"][0]["scopeSpans"][0]["spans"]]
+    late, prompt = (
+        {each["key"]: each["value"] for each in span["attributes"]}
+        for span in spans
+        if span["name"] == "voice.turn"
+    )
+    assert late == prompt
+    assert ("voice.llm_ttft_ms" in late, "voice.heard_ms" in late) == (True, False)

@@ -210,3 +210,30 @@ def test_aclose_is_forwarded(app, turn):
 
     assert asyncio.run(main()) == [True]
     assert app.span("llm").attributes["voice.outcome"] == "cancelled"
+
+
+def test_an_async_stream_serves_several_tasks_and_outlives_a_timeout(app):
+    class Source:
+        def __init__(self):
+            self.queue = asyncio.Queue()
+
+        def __aiter__(self):
+            return self
+
+        async def __anext__(self):
+            return await self.queue.get()
+
+    async def main():
+        source = Source()
+        stream = otelvoice.start_turn().stream("llm", source)
+        for word in "abcde":
+            source.queue.put_nowait(word)
+        words = [await anext(stream), await anext(stream)]
+        words += await asyncio.gather(anext(stream), anext(stream), anext(stream))
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(anext(stream), 0.01)
+        source.queue.put_nowait("f")
+        return [*words, await anext(stream)]
+
+    assert sorted(asyncio.run(main())) == list("abcdef")
+    assert app.span("llm").attributes["voice.stage.items"] == 5
