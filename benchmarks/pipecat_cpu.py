@@ -1,11 +1,11 @@
 """The CPU that a Pipecat bot takes with and without `otelvoice run`, listening included.
 
-    python benchmarks/pipecat_cpu.py [--calls 4] [--seconds 60] [--rounds 3] [--record]
+    python benchmarks/pipecat_cpu.py [--calls 4] [--seconds 60] [--rounds 3] [--turn-model] [--record]
 
-The pipeline is Pipecat's usual one: Silero's VAD, its default turn model, STT, LLM, TTS and both
-transports, with 20 ms frames of real speech. The three services only sleep, and no audio is encoded
-for a network, so a real bot takes more than this baseline. Both processes run at once on one core,
-so that a busy spell slows both. All their threads count, from the first call to the last write.
+The pipeline has Silero's VAD, an STT, an LLM, a TTS and both transports, with 20 ms frames of speech.
+The services only sleep, no audio is encoded for a network, and without --turn-model a timer ends each
+turn, so a real bot takes more than this baseline. Both processes run at once on one core, so that a
+busy spell slows both. All their threads count, from the first frame to the last write.
 """
 
 import argparse
@@ -32,7 +32,7 @@ def speech(name, rate):
     return soxr.resample(audio, own_rate, rate) * 20_000
 
 
-def build_call():
+def build_call(has_turn_model):
     from pipecat.audio.vad.silero import SileroVADAnalyzer
     from pipecat.services.settings import STTSettings
     from pipecat.services.stt_service import SegmentedSTTService
@@ -75,8 +75,11 @@ def build_call():
                 chunk = sentence[start : start + 9_600]
                 yield frames.TTSAudioRawFrame(chunk, 24_000, 1, context_id=context_id)
 
-    async def call(seconds, delay_s):
-        params = bot.LLMUserAggregatorParams(vad_analyzer=SileroVADAnalyzer())
+    async def call(seconds, delay_s, is_set_up):
+        timer = bot.UserTurnStrategies(stop=[bot.SpeechTimeoutUserTurnStopStrategy()])
+        params = bot.LLMUserAggregatorParams(
+            vad_analyzer=SileroVADAnalyzer(), user_turn_strategies=None if has_turn_model else timer
+        )
         user, assistant = bot.LLMContextAggregatorPair(bot.LLMContext(), user_params=params)
         microphone = Microphone(bot.TransportParams(audio_in_enabled=True))
         stt = STT(settings=STTSettings(model="sleep", language="en"))
@@ -87,6 +90,7 @@ def build_call():
         await runner.add_workers(worker)
         running = asyncio.create_task(runner.run())
         await started.wait()
+        await is_set_up()
         began = time.monotonic() + delay_s
         for number in range(round(seconds / FRAME_S)):
             await asyncio.sleep(began + number * FRAME_S - time.monotonic())
@@ -98,13 +102,23 @@ def build_call():
     return call
 
 
-async def serve_calls(calls, seconds):
-    call = build_call()
-    await call(TURN_S, 0)  # loads what is loaded on first use
+async def serve_calls(calls, seconds, has_turn_model):
+    call = build_call(has_turn_model)
+    await call(TURN_S, 0, lambda: asyncio.sleep(0))  # loads what is loaded on first use
+    barrier = asyncio.Barrier(calls + 1)
+    delays = (n * (TURN_S / calls + 0.003) for n in range(calls))
+
+    async def is_set_up():
+        await barrier.wait()
+        await barrier.wait()
+
+    running = asyncio.gather(*(call(seconds, delay_s, is_set_up) for delay_s in delays))
+    await barrier.wait()
     print("ready", flush=True)
-    input()
+    await asyncio.to_thread(input)
     began = time.process_time()
-    await asyncio.gather(*(call(seconds, n * TURN_S / calls + n * 0.003) for n in range(calls)))
+    await barrier.wait()
+    await running
     if "otelvoice" in sys.modules:
         sys.modules["otelvoice"].shutdown()
     print(time.process_time() - began, flush=True)
@@ -112,7 +126,7 @@ async def serve_calls(calls, seconds):
 
 def compare(options, folder, traced_first):
     app = [sys.executable, __file__, "--app", f"--calls={options.calls}"]
-    app += [f"--seconds={options.seconds}"]
+    app += [f"--seconds={options.seconds}"] + ["--turn-model"] * options.turn_model
     run = [sys.executable, "-m", "otelvoice", "run", "--out", folder]
     run += ["--record"] * options.record
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
@@ -136,11 +150,12 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=4)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--turn-model", action="store_true")
     parser.add_argument("--record", action="store_true")
     parser.add_argument("--app", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.app:
-        asyncio.run(serve_calls(given.calls, given.seconds))
+        asyncio.run(serve_calls(given.calls, given.seconds, given.turn_model))
         sys.exit()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
