@@ -1,11 +1,9 @@
 """The CPU that a Pipecat bot takes with and without `otelvoice run`, listening included.
 
-    python benchmarks/pipecat_cpu.py [--calls 4] [--seconds 60] [--rounds 3] [--turn-model] [--record]
-
-The pipeline has Silero's VAD, an STT, an LLM, a TTS and both transports, with 20 ms frames of speech.
-The services only sleep, no audio is encoded for a network, and without --turn-model a timer ends each
-turn, so a real bot takes more than this baseline. Both processes run at once on one core, so that a
-busy spell slows both. All their threads count, from the first frame to the last write.
+The pipeline has Silero's VAD, an STT, an LLM, a TTS and both transports, with 20 ms frames of
+speech. The services only sleep, no audio is encoded for a network, and without --turn-model a timer
+ends each turn, so a real bot takes more than this baseline. Both processes run at once on one core,
+so that a busy spell slows both. All their threads count, from the first frame to the last write.
 """
 
 import argparse
@@ -60,7 +58,8 @@ def build_call(has_turn_model):
         async def process_frame(self, frame, direction):
             await super().process_frame(frame, direction)
             if not isinstance(frame, frames.LLMContextFrame):
-                return await self.push_frame(frame, direction)
+                await self.push_frame(frame, direction)
+                return
             await self.push_frame(frames.LLMFullResponseStartFrame())
             await asyncio.sleep(0.3)
             for word in REPLY.split():

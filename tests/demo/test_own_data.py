@@ -14,7 +14,7 @@ import soundfile
 import soxr
 
 from support.calls import RATE, Call
-from support.programs import require
+from support.programs import heed_ctrl_c, require
 
 pytestmark = [pytest.mark.models, pytest.mark.slow]
 
@@ -37,7 +37,8 @@ def demo(tmp_path):
     def start(*options):
         command = [sys.executable, "-m", "otelvoice", "demo", "--out=out", "--queries=queries"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*command, "--kb=kb", *options], cwd=tmp_path, **pipes)
+        command += ["--kb=kb", *options]
+        return subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed_ctrl_c, **pipes)
 
     return start
 

@@ -10,7 +10,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from support.programs import free_port, running
+from support.programs import free_port, heed_ctrl_c, running
 
 pytestmark = pytest.mark.models
 
@@ -46,8 +46,7 @@ def test_a_caller_with_another_protocol_is_told_and_ctrl_c_ends_a_call():
     port = free_port()
     start = {"event": "start", "start": {"streamSid": "MZ1", "callSid": "CA1"}}
     command = [*OTELVOICE, "demo", "--serve", "--port", port]
-    default_sigint = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with running(command, port, preexec_fn=default_sigint) as agent:
+    with running(command, port, preexec_fn=heed_ctrl_c) as agent:
         for message in (b"\xff\x00", "[]", '{"event": "start"}'):
             with connect(f"ws://127.0.0.1:{port}", proxy=None) as line:
                 line.send(message)

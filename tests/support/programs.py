@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -152,3 +153,8 @@ def query_perfetto(trace, sql):
     found = json.loads(result.stdout)
     assert found["errors"] == []
     return found["slices"]
+
+
+def heed_ctrl_c():
+    """A `preexec_fn`: the children of a background job would ignore SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
