@@ -12,18 +12,26 @@ from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources import registry
 from otelvoice.analysis._sources.files.otlp_json import is_partial
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
-from otelvoice.analysis._sources.rows.documents import Nested, frame_rows, nested_in
+from otelvoice.analysis._sources.rows.documents import (
+    Nested,
+    frame_rows,
+    headed_rows,
+    listed_waits,
+    lists_like,
+    nested_in,
+)
+from otelvoice.analysis._sources.rows.log_lines import shipped_in
 from otelvoice.analysis._sources.source import EventFormat, Item, JsonFormat
 from otelvoice.analysis._sources.table import Row, Rows, Table, flat, objects_in
 from otelvoice.analysis._sources.tables.own import has_own_header
 from otelvoice.analysis._sources.tables.turns import read_turns
-from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, described_by, meaning_of
+from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, Role, described_by, meaning_of
 
 _ELEMENTS_TRIED = 50
 _DEEPEST, _DEEPEST_TURNS = 20, 4  # levels of wrappers; of lists around a list of turns
 _NAMES_SHOWN = 12
 _TURNS = re.compile("turn|exchange|interaction", re.IGNORECASE)
-_LOG_KEYS = ("level", "levelname", "severity", "logger")
+_LOG_KEYS = ("level", "levelname", "severity", "logger", "log")
 _OPENING = re.compile(rb"""\{\s*["']([^"']{1,40})["']\s*:""")
 
 
@@ -61,8 +69,14 @@ class ObjectReader:
             return False
         if self._format_of(value):
             return True
+        if not _has_times(tuple(value)) and (logged := shipped_in(value)):
+            return bool(self._format_of(logged)) or _has_times(tuple(logged))
         nested = list(nested_in(value))
         return any(map(self._holds_format, nested)) and not _has_wait(_scalars(value))
+
+    def is_call(self, value: Row) -> bool:
+        known = self._format_of(value)
+        return isinstance(known, JsonFormat) and not known.is_primary
 
     def add_text(self, text: bytes) -> list[Item] | None:
         """The faster way, for a format that has one."""
@@ -100,6 +114,7 @@ class ObjectReader:
         if isinstance(value, dict) and not self._has_items:
             row = flat(value, depth=1)
             is_event |= any(isinstance(row[key], str) for key in described_by("kind", row))
+            is_event |= len(value) == 1 and next(iter(value)).endswith("_metrics")
         if not is_event:
             self.add_other(line, "it holds neither spans nor a turn")
         if isinstance(value, dict) and not self.has_any and len(self._numeric) < _NAMES_SHOWN:
@@ -110,6 +125,7 @@ class ObjectReader:
     def _add(self, value: Any, line: int, items: list[Item], depth: int) -> bool:
         """Returns whether anything in it is of a known kind."""
         if isinstance(value, list) and depth:
+            value = headed_rows(value) or value
             unknown = [each for each in value if not self._add(each, line, items, depth - 1)]
             if len(unknown) < len(value):
                 for each in unknown:
@@ -135,6 +151,12 @@ class ObjectReader:
                 )
                 self._add(rows, line, items, depth - 1)
             return True
+        if depth and (rows := listed_waits(value)) is not None:
+            self._has_documents = True
+            return self._add(rows, line, items, depth - 1)
+        if depth and not _has_times(tuple(flat(value))) and (logged := shipped_in(value)):
+            self._is_log |= (is_known := self._add(logged, line, items, depth - 1))
+            return is_known
         if is_turn := self._is_turn(value):
             self._turns.add(value, line)
         return is_turn
@@ -153,6 +175,8 @@ class ObjectReader:
             return []
         has_wait, found, inside = _has_wait(value), [], set[int]()
         for each in nested:
+            if each.is_list or len(value) == 1:
+                each = self._typed_by_key(each)
             kind = None if inside.intersection(each.parents) else self._holds_format(each)
             if isinstance(kind, JsonFormat) or (kind and not _has_wait(_scalars(value))):
                 found.append(each)
@@ -162,11 +186,32 @@ class ObjectReader:
         lists = [each for each in nested if each.is_list and self._holds_turns(each, depth)]
         named = [each for each in lists if _TURNS.search(each.key)]
         if has_wait and not named:
-            lists = [each for each in lists if any(map(_has_wait, objects_in(each.rows[:5])))]
+            lists = [each for each in lists if _has_waits_like(each, value)]
             lists = [each for each in lists if not described_by("id", value)]
         if self._is_turn(value) and not has_wait and not named:
             lists = [each for each in lists if any(map(_has_wait, objects_in(each.rows[:5])))]
-        return [max(named or lists, key=lambda each: len(each.rows))] if lists else []
+        best = max(named or lists, key=lambda each: len(each.rows), default=None)
+        found = lists_like(best, named or lists) if best else []
+        if depth == _DEEPEST_TURNS and len(lists) > 1:
+            self._explain_lists(found, lists)
+        return found
+
+    def _explain_lists(self, used: list[Nested], lists: list[Nested]) -> None:
+        paths = dict.fromkeys(each.path for each in used)
+        others = [each.path for each in lists if each.path not in paths][:_NAMES_SHOWN]
+        text = f"read the turns under {', '.join(list(paths)[:_NAMES_SHOWN])}"
+        text += f", and not those under {', '.join(others)}" * bool(others)
+        if len(self._file.explanations) < _NAMES_SHOWN and text not in self._file.explanations:
+            self._file.explanations.append(text)
+
+    def _typed_by_key(self, nested: Nested) -> Nested:
+        """Events may be filed under their kind, as in `{"llm_metrics": [{"ttft": 0.4}]}`."""
+        first = nested.rows[0]
+        if "type" in first or not isinstance(
+            self._format_of({"type": nested.key} | first), EventFormat
+        ):
+            return nested
+        return nested._replace(rows=[{"type": nested.key} | row for row in objects_in(nested.rows)])
 
     def _holds_turns(self, nested: Nested, depth: int) -> bool:
         rows = objects_in(nested.rows[:_ELEMENTS_TRIED])
@@ -205,6 +250,12 @@ class ObjectReader:
         events = next((each for each in self._formats if each in self._events), None)
         if not self.has_any:
             raise self._nothing_found()
+        if (
+            isinstance(events, EventFormat)
+            and events.is_a_sum
+            and any(meaning_of(name).role is Role.VOICE_TO_VOICE for name in turns.names)
+        ):
+            events = None
         if self._has_items or events:
             own = _Gathered()
             for line, row in zip(turns.lines, turns.rows(), strict=True):
@@ -246,6 +297,13 @@ def _scalars(value: Row) -> Row:
 def _has_wait(value: Row) -> bool:
     row = flat(value)
     return any(meaning_of(key).role in WAITS and not isinstance(row[key], list) for key in row)
+
+
+def _has_waits_like(nested: Nested, outer: Row) -> bool:
+    """A bare `latency` in a list inside a turn is a stage's, a tool's or a chunk's."""
+    keys = (key for row in objects_in(nested.rows[:5]) for key in flat(row))
+    waits = (key for key in keys if meaning_of(key).role in WAITS)
+    return any(meaning_of(key).words or key in outer for key in waits)
 
 
 @lru_cache(256)

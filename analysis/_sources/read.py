@@ -9,9 +9,9 @@ from otelvoice.analysis._sources import registry
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
 from otelvoice.analysis._sources.json_values import json_texts, parse_json
 from otelvoice.analysis._sources.objects import ObjectReader
-from otelvoice.analysis._sources.rows.log_lines import fields_in, is_logged
+from otelvoice.analysis._sources.rows.log_lines import fields_in, is_logged, with_printed_fields
 from otelvoice.analysis._sources.source import FileFormat, Item, TableFormat
-from otelvoice.analysis._sources.table import Table, is_summary, with_structures
+from otelvoice.analysis._sources.table import Row, Table, is_summary, unflattened, with_structures
 from otelvoice.analysis._sources.tables.turns import read_turns
 
 _LOOKS_LIKE_JSON = re.compile(rb'\{\s*("|$)|\[\s*([{\[]|$)')  # and not like "[INFO] …"
@@ -52,18 +52,25 @@ def _items(file: InputFile) -> Iterator[Item]:
 def _in_table(table: Table, file: InputFile) -> Iterator[Item]:
     """Its rows may be turns, or be spans, calls or events."""
     reader = ObjectReader(file, table)
-    if not any(reader.knows(with_structures(row)) for row in islice(table.rows(), _ROWS_TRIED)):
+    has_dots = any("." in name for name in table.names)
+
+    def as_object(row: Row) -> Row:
+        """A data frame of a platform's calls has a column for each nested field."""
+        row = with_structures(row)
+        return call if has_dots and reader.is_call(call := unflattened(row)) else row
+
+    if not any(reader.knows(as_object(row)) for row in islice(table.rows(), _ROWS_TRIED)):
         yield from read_turns(table, file)
         return
     for line, row in zip(table.lines, table.rows(), strict=True):
         if not is_summary(next(iter(row.values()))):
-            yield from reader.add(with_structures(row), line)
+            yield from reader.add(as_object(row), line)
     yield from reader.finish()
 
 
 def _in_text(file: InputFile) -> Iterator[Item]:
     reader = ObjectReader(file)
-    for count, (line, text) in enumerate(json_texts(file)):
+    for count, (line, text) in enumerate(with_printed_fields(json_texts(file))):
         try:
             yield from _in_line(reader, line, text)
         except UnknownFormat:

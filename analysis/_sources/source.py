@@ -69,6 +69,7 @@ class EventFormat:
     name: str
     recognises: Callable[[Row], bool]
     read: Callable[[Rows, InputFile], Iterable[Item]]
+    is_a_sum: bool = False  # of stages, so a log's own figure for the whole wait is better
 
 
 Format = FileFormat | TableFormat | JsonFormat | EventFormat

@@ -115,6 +115,19 @@ def flat(row: Mapping[Any, Any], prefix: str = "", depth: int = _DEEPEST) -> Row
     return found
 
 
+def unflattened(row: Row) -> Row:
+    """The reverse of `flat`."""
+    found: Row = {}
+    for name, cell in row.items():
+        *parents, last = name.split(".", _DEEPEST)
+        inner = found
+        for key in parents:
+            inner[key] = inner = dict(inner[key]) if isinstance(inner.get(key), dict) else {}
+        if cell is not None:
+            inner[last] = cell
+    return found
+
+
 def objects_in(value: Any) -> list[Row]:
     """For a field that should be a list of objects, and may be anything."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -63,6 +63,13 @@ _WORD_BREAKS = re.compile(
     r"|(?<=[a-z]{3})(?=latency|delay|duration)|(?:(?<=latency)|(?<=delay))(?=[a-z])"
 )
 _ACRONYMS = re.compile("e2e|v2v|s2s", re.IGNORECASE)
+_TO = re.compile("→|(?<=[a-z]{3})2(?=[A-Za-z]{3})")  # as in voice2voice
+# What log shippers, search engines and analytics put around the app's own fields.
+_WRAPPERS = re.compile(
+    r"^(?:(?:_source|json_?payload|json|properties|attributes|context|record|details|body|message"
+    r"|event|meta|metadata|perf|performance)\.)+",
+    re.IGNORECASE,
+)
 _TIME_WORDS = frozenset(("latency", "latencies", "delay", "lag", "time", "duration", "elapsed"))
 _FILLERS = (_TIME_WORDS - {"duration"}) | frozenset(
     [
@@ -127,16 +134,17 @@ _WHOLE = "(total|full|whole|complete|completed|completion|done|end|last|duration
 _SPEECH_END = (
     f"(last )?({_USER} (speech|speaking|talking|utterance|voice|audio|turn)|speech|utterance)"
     f" {_ENDS}|{_USER} ({_ENDS}|silence)( {_TALK})?|({_USER} )?(eos|end speech)"
-    f"|end {_USER} speech|{_ENDS} speaking"
+    f"|end {_USER} speech|{_ENDS} speaking|last {_USER} {_SOUND}|{_USER} last {_SOUND}"
+    f"|{_USER} silence {_STARTS}|({_USER} )?speech offset|question {_ENDS}"
 )
 _PLAYBACK_START = (
     f"({_AGENT} |tts )?(audio |first )?(playback|playout|play|playing)( {_STARTS})?"
     f"|{_AGENT}( {_TALK})? {_STARTS}( {_TALK})?|{_AGENT} speaking|audio {_STARTS}"
-    f"|({_AGENT} )?(first )?{_SOUND} (played|heard|playback)"
+    f"|({_AGENT} )?(first )?{_SOUND} (played|heard|playback)|{_AGENT} (responded|spoke)"
 )
 _FIRST_AUDIO = (
     f"(({_TTS}|{_AGENT}) )?first (({_TTS}|{_AGENT}) )?({_SOUND}|byte|chunk|frame)"
-    "( (out|sent|ready|received))?"
+    f"( (out|sent|ready|received|delta))?|({_AGENT} )?audio (out|sent)"
 )
 # The first that matches the whole name gives its meaning as a reading of a clock.
 _INSTANTS = {
@@ -151,11 +159,14 @@ _INSTANTS = {
     "first_audio": _FIRST_AUDIO,
 }
 _TO_SOUND = f"to ({_PLAYBACK_START}|{_FIRST_AUDIO}|{_AGENT}|(first )?{_AGENT}|{_SOUND}|ear)"
+# A name such as `speech_end_to_response_done` does not stop at the first sound.
+_NOT_TO_MORE = rf"(?!.* to .*\b({_ENDS}|complete|completed|last|created|text|token|llm)\b)"
 # Numbers with such a word in their name are settings, counts or summaries.
 _NOT_A_TURNS_TIME = re.compile(
     r"\b(avg|average|mean|median|p\d+|max|min|std|stddev|summary|cumulative|target|budget|threshold"
     r"|limit|timeout|config|settings?|count|num|tokens|chars|characters|words|bytes|len|cost|price"
-    r"|usd|rate|ratio|rtf|score|confidence|probability|per|id|index|idx|number|tps|pct|percent)\b"
+    r"|usd|rate|ratio|rtf|score|confidence|probability|per|id|index|idx|number|tps|pct|percent"
+    r"|slo|sla|goal|rolling|moving|ema|ewma)\b"
 )
 # Without a unit or a word for time, `llm_calls` and `tools` are counts. These are still times.
 _PLAINLY_A_TIME = re.compile(
@@ -166,15 +177,22 @@ _PLAINLY_A_TIME = re.compile(
 _DURATIONS = (
     (Role.ASR, "speech to text"),
     (Role.TTS, "text to speech"),
-    (Role.VOICE_TO_VOICE, f"* ({_SPEECH_END}|{_USER}|voice|speech|mouth|silence) {_TO_SOUND} *"),
-    (Role.VOICE_TO_VOICE, f"* (v2v|{_USER} {_AGENT})|(turn |{_USER} |{_USER} perceived )?heard"),
+    (
+        Role.VOICE_TO_VOICE,
+        f"{_NOT_TO_MORE}* ({_SPEECH_END}|{_USER}|{_TALK}|mouth|silence) {_TO_SOUND} *",
+    ),
+    (Role.VOICE_TO_VOICE, f"e2e (to )?(first {_SOUND}|ttfa)"),
+    (Role.VOICE_TO_VOICE, f"* (v2v|{_USER} (bot|agent|assistant|ai))"),
+    (Role.VOICE_TO_VOICE, f"(turn |{_USER} |{_USER} perceived )?heard"),
     (Role.VOICE_TO_VOICE, f"* {_SOUND} (after|since|from) ({_SPEECH_END}|speech|silence)"),
-    (Role.FIRST_SOUND, f"* {_ENDPOINT}( {_ENDS})? {_TO_SOUND} *"),
+    (Role.FIRST_SOUND, f"{_NOT_TO_MORE}* {_ENDPOINT}( {_ENDS})? {_TO_SOUND} *"),
     (Role.TRANSCRIPT, f"({_SPEECH_END}) to * {_STT} *|transcript"),
     (Role.ENDPOINT, f"({_SPEECH_END}) to * {_ENDPOINT} *"),
     (Role.OTHER, "* (barge|bargein|interrupt|interruption|connect|connection|setup|greeting) *"),
     (Role.OTHER, "* (network|transport|queue|jitter|idle|partial|interim|startup|session) *"),
-    (Role.END_TO_END, f"(?!.*\\b({_STT}|{_LLM}|tts|full|complete|done|processing)\\b)* e2e *"),
+    (Role.END_TO_END, f"(?!.*\\b({_STT}|{_LLM}|tts|full|complete|done|last|processing)\\b)* e2e *"),
+    (Role.END_TO_END, "ete"),
+    (Role.TOTAL, "(total|overall) (ttfb|first byte)"),
     (Role.OTHER, r"\w+ * to \w+ *"),
     (Role.HOOK, "* user turn completed|* hook|* callback"),
     (Role.ENDPOINT, f"({_USER} )?{_ENDPOINT}( (detection|silence|wait|decision|{_ENDPOINT}))?"),
@@ -188,7 +206,7 @@ _DURATIONS = (
     (Role.LLM_WHOLE, "* last token"),
     (Role.TTS_FIRST, f"* {_TTS} * (ttfb|ttfa|ttfc|ttft|first) *|* (ttfb|ttfa|first) * tts *"),
     (Role.LLM_FIRST, f"* {_LLM} * (ttft|ttfb|ttfc|first|token|text) *|* (ttfb|first) * llm *"),
-    (Role.LLM_FIRST, "* (ttft|first token) *"),
+    (Role.LLM_FIRST, "* (ttft|first token|first text) *"),
     (Role.TTS_FIRST, "* ttfb|(to )?first byte"),
     (Role.OTHER, f"* ({_LLM}|{_TTS}) {_STARTS}"),
     (Role.TTS_WHOLE, f"* {_TTS} {_WHOLE} *|{_WHOLE} {_TTS}"),
@@ -197,12 +215,14 @@ _DURATIONS = (
     (Role.LLM, f"* llm *|{_LLM}( response)?"),
     (Role.PLAYBACK, "playback|playout|egress"),
     (Role.FIRST_SOUND, f"* ttfa|* first ({_SOUND}|{_AGENT}) *|(to )?({_PLAYBACK_START})"),
+    (Role.FIRST_SOUND, "ttfw|ttfr|to speak"),
     (Role.END_TO_END, f"({_USER} )?(perceived|wait|waited)( {_AGENT})?|s2s|dead air"),
     (Role.OTHER, "* (full|whole|complete|completed|completion|done|end|last|finished|call) *"),
     (Role.TOTAL, "(total|overall|pipeline)( (turn|pipeline|processing|conversation))?( duration)?"),
     (Role.TOTAL, "(total|overall) (response|round trip|roundtrip)|(turn|pipeline|response) total"),
     (Role.OTHER, f"* duration *|(({_USER}|{_AGENT}) )?{_TALK}"),
     (Role.RESPONSE, f"(turn |{_AGENT} )?(response|reply|answer)( (speed|gap))?|(turn )?gap"),
+    (Role.RESPONSE, f"to ({_AGENT} )?(respond|response|reply|answer)|turn taking|silence gap"),
     (Role.RESPONSE, "turn|round trip|roundtrip|"),
 )
 
@@ -315,9 +335,7 @@ DESCRIPTIONS = {
 @lru_cache(4_096)
 def words_of(name: str) -> str:
     """`totalLatencyMs` and `Total Latency (ms)` are both `total latency ms`."""
-    spaced = _WORD_BREAKS.sub(
-        " ", _ACRONYMS.sub(r" \g<0> ", name[:_LONGEST_NAME].replace("→", " to "))
-    )
+    spaced = _WORD_BREAKS.sub(" ", _ACRONYMS.sub(r" \g<0> ", _TO.sub(" to ", name[:_LONGEST_NAME])))
     return " ".join(re.findall(r"[^\W_]+", spaced.lower())).replace("end to end", "e2e")
 
 
@@ -329,6 +347,7 @@ def camel_case(name: str) -> str:
 @lru_cache(4_096)
 def meaning_of(name: str) -> Meaning:
     """A nested name, such as `metrics.llm.ttft`, is read whole or else by its last part."""
+    name = _WRAPPERS.sub("", name)
     whole = _meaning(words_of(name))
     if "." not in name or whole.role not in (None, Role.UNKNOWN) or whole.instant:
         return whole
@@ -351,6 +370,8 @@ def _meaning(name: str) -> Meaning:
     instant = next((name for name, pattern in _INSTANT_PATTERNS if pattern.fullmatch(words)), None)
     if words == "turn" and not is_latency:  # the turn's number, or its length
         role = Role.TOTAL if says_time else None
+    elif words == "conversation" and is_latency:  # as LiveKit's examples call their sum
+        role = Role.TOTAL
     elif words == "transcription" and "delay" in every:  # LiveKit's, which counts from speech end
         role = Role.TRANSCRIPT
     elif not (says_time or _PLAINLY_A_TIME.search(words)):

@@ -202,4 +202,4 @@ def _unanswered(record: Record, turn: _Turn) -> Record:
     return record
 
 
-SOURCE = EventFormat("LiveKit's metrics", is_metric, read_metrics)
+SOURCE = EventFormat("LiveKit's metrics", is_metric, read_metrics, is_a_sum=True)

@@ -206,4 +206,4 @@ def _inner(value: Row) -> Row:
 
 
 BREAKDOWNS = EventFormat("Pipecat's latency breakdowns", is_breakdown, read_breakdowns)
-METRICS = EventFormat("Pipecat's metrics", is_service_metric, read_service_metrics)
+METRICS = EventFormat("Pipecat's metrics", is_service_metric, read_service_metrics, is_a_sum=True)

@@ -1,6 +1,7 @@
 """One object or row for each span, as home-made exporters, Phoenix and Langfuse write them."""
 
 import json
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -15,29 +16,33 @@ from otelvoice.analysis._sources.table import Row, field_of, objects_in, structu
 from otelvoice.analysis._sources.units import MS_PER, UNIT_WORDS, unix_ns, unix_unit
 from otelvoice.analysis._sources.vocabulary import meaning_of, words_of
 
-# Each field's names, without any unit. Of several, the first here is used.
+# Each field's names, without the words for units and clocks. Of several, the first here is used.
 _NAMES = {
-    "trace": ("trace id", "context trace id", "span context trace id", "trace"),
-    "span": ("context span id", "span context span id", "span id", "id"),
+    "trace": ("trace id", "context trace id", "span context trace id", "trace trace id", "trace"),
+    "span": ("context span id", "span context span id", "trace span id", "span id", "id", "span"),
     "parent": (
         "parent span id",
         "parent id",
+        "trace parent id",
         "parent observation id",
         "parent span context span id",
         "parent span context",
         "parent",
     ),
-    "name": ("name", "span name", "operation name"),
-    "start": ("start time", "start", "start timestamp", "started at", "start ts", "timestamp"),
-    "end": ("end time", "end", "end timestamp", "ended at", "end ts"),
-    "duration": ("duration",),
-    "attributes": ("attributes", "span attributes", "attrs"),
+    "name": ("name", "span name", "operation name", "operation"),
+    "start": ("start", "started", "begin", "t0", ""),  # the last is a bare `timestamp`
+    "end": ("end", "ended", "stop", "stopped", "finish", "finished", "t1"),
+    "duration": ("duration", "dur", "elapsed", "latency"),
+    "attributes": ("attributes", "span attributes", "attrs", "tags", "properties"),
     "resource": ("resource", "resource attributes"),
     "service": ("service name", "service"),
     "events": ("events",),
     "status": ("status code", "status status code", "status", "level"),
     "metadata": ("metadata",),
 }
+_CLOCK_WORDS = frozenset(
+    (*UNIT_WORDS, "time", "timestamp", "ts", "t", "at", "unix", "epoch", "utc", "iso")
+)
 _CONTEXTS = ("context", "spanContext", "span_context", "parentSpanContext", "status")
 _FAILED = ("2", "error", "status_code_error", "statuscode.error")
 _DEEPEST = 8
@@ -46,8 +51,8 @@ _DEEPEST = 8
 @lru_cache(256)
 def _keys_of(keys: tuple[str, ...]) -> dict[str, str]:
     plain = {
-        " ".join(w for w in words_of(key).split() if w not in UNIT_WORDS and w != "unix"): key
-        for key in keys
+        " ".join(w for w in words_of(key).split() if w not in _CLOCK_WORDS): key
+        for key in reversed(keys)
     }
     found = {field: [plain[n] for n in known if n in plain] for field, known in _NAMES.items()}
     return {field: keys[0] for field, keys in found.items() if keys}
@@ -62,10 +67,17 @@ def _fields(value: Row) -> tuple[Row, dict[str, str]]:
 
 def is_flat_span(value: Row) -> bool:
     keys = _fields(value)[1]
-    if not {"trace", "span", "name", "start"} <= keys.keys():
+    if not {"span", "name", "start"} <= keys.keys():
         return False
+    if "trace" not in keys:  # it cannot be read, but must not pass for a turn
+        return "parent" in keys and bool(
+            re.search("span|observation", f"{keys['span']}{keys['parent']}".lower())
+        )
+    if "end" in keys or "duration" not in keys:
+        return "end" in keys
     # Zipkin has a `timestamp` and a `duration` too, but keeps its attributes in `tags`.
-    return "end" in keys or ("duration" in keys and "attributes" in keys)
+    has_unit = meaning_of(keys["duration"]).unit is not None
+    return keys.get("attributes", "tags") != "tags" or (has_unit and "parent" in keys)
 
 
 def flat_spans(value: Row) -> list[Span]:
@@ -136,6 +148,10 @@ def _attributes(value: Row, found: Row) -> tuple[Row, Row]:
         group, _, name = key.removeprefix("metadata.").partition(".")
         if name and group in ("attributes", "resourceAttributes"):
             (attributes if group == "attributes" else resource)[name] = each
+    if not attributes and found.keys().isdisjoint(("attributes", "metadata")):
+        # Honeycomb, and some exporters, put each attribute beside the span's own fields.
+        own = {*_keys_of(tuple(value)).values(), *_CONTEXTS}
+        attributes = _pairs({k: v for k, v in value.items() if k not in own and not dotted})
     if "metadata" in found:  # Langfuse moves these two out of the attributes
         attributes = _pairs({key: value.get(key) for key in ("input", "output")}, 0) | attributes
     if isinstance(found.get("service"), str):

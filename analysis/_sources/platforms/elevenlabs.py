@@ -1,13 +1,14 @@
 """ElevenLabs' conversations. The metrics' names are not documented: they are from its responses."""
 
 from itertools import groupby, pairwise
+from typing import Any
 
 from otelvoice.analysis._sources.platforms.calls import HostedCall, Latency, Utterance
 from otelvoice.analysis._sources.source import JsonFormat, WholeCall
 from otelvoice.analysis._sources.table import Row, field_of, objects_in
 from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.units import ms_from_seconds, unix_ms
-from otelvoice.analysis._sources.vocabulary import Role
+from otelvoice.analysis._sources.vocabulary import Role, words_of
 from otelvoice.analysis._turns.extents import Extent
 
 _TOTAL = "convai_ttf_audio_since_silence"
@@ -25,11 +26,13 @@ _SILENCE = "..."  # the user's message, when the agent speaks because nobody els
 def is_elevenlabs(value: Row) -> bool:
     entries = objects_in(value.get("transcript"))[:3]
     is_empty = value.get("transcript") == [] and {"conversation_id", "agent_id"} <= value.keys()
-    keys = ("time_in_call_secs", "conversation_turn_metrics")
+    keys = ("time_in_call_secs", "conversation_turn_metrics", "timeInCallSecs")
     return is_empty or any(not entry.keys().isdisjoint(keys) for entry in entries)
 
 
 def read_conversation(call: Row) -> list[WholeCall]:
+    if any("timeInCallSecs" in entry for entry in objects_in(call["transcript"])):
+        call = _snake_case(call)
     start = unix_ms(field_of(call, "metadata", "start_time_unix_secs"))
     entries = [e for e in objects_in(call["transcript"]) if e.get("role") in ("user", "agent")]
     has_totals = any(_TOTAL in _metrics(entry) for entry in entries)
@@ -62,6 +65,13 @@ def read_conversation(call: Row) -> list[WholeCall]:
     labels["language"] = field_of(call, "metadata", "main_language")
     labels["termination_reason"] = field_of(call, "metadata", "termination_reason")
     return [HostedCall("elevenlabs", call.get("conversation_id"), labels, start).whole(said)]
+
+
+def _snake_case(node: Any) -> Any:
+    """ElevenLabs' JavaScript library writes camel case."""
+    if isinstance(node, dict):
+        return {words_of(key).replace(" ", "_"): _snake_case(each) for key, each in node.items()}
+    return list(map(_snake_case, node)) if isinstance(node, list) else node
 
 
 def _is_speech(entry: Row) -> bool:

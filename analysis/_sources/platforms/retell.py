@@ -7,7 +7,11 @@ from otelvoice.analysis._sources.table import Row, field_of, objects_in
 from otelvoice.analysis._sources.units import ms_from_seconds, unix_ms
 from otelvoice.analysis._turns.extents import Extent
 
-_TRANSCRIPTS = ("transcript_object", "transcript_with_tool_calls")
+_TRANSCRIPTS = (
+    "transcript_object",
+    "transcript_with_tool_calls",
+    "scrubbed_transcript_with_tool_calls",
+)
 _LABELS = (
     *("agent_id", "agent_name", "agent_version"),
     *("call_type", "direction", "disconnection_reason"),
@@ -25,7 +29,7 @@ def is_retell(value: Row) -> bool:
 def read_call(call: Row) -> list[WholeCall]:
     start, end = unix_ms(call.get("start_timestamp")), unix_ms(call.get("end_timestamp"))
     labels = own_labels(call.get("metadata")) | {key: call.get(key) for key in _LABELS}
-    entries = objects_in(call.get("transcript_object") or call.get("transcript_with_tool_calls"))
+    entries = objects_in(next(filter(None, map(call.get, _TRANSCRIPTS)), None))
     said = [_utterance(e, start or 0) for e in entries if e.get("role") in ("user", "agent")]
     summary = field_of(call, "latency", "e2e") or call.get("e2e_latency")
     values = field_of(summary, "values")

@@ -20,7 +20,7 @@ _DELIMITERS = ",;\t|"
 _ROWS_COMPARED = 10
 _NUMBER = re.compile(r"\s*\"?[-+]?\d[\d.,]* ?(m?s)?\"?\s*")
 _NOT_A_HEADER = re.compile(r"""\{\s*["']|\d\d:\d\d:\d\d""")
-_RULE = re.compile(r"[-:=+`\s]*")  # an empty row, or a rule or a fence from Markdown
+_RULE = re.compile(r"[-:=+`\s]*|\(\d+ rows?\)")  # an empty row, Markdown's rules, psql's count
 
 
 def find_header(head: bytes) -> tuple[int, str] | None:

@@ -12,8 +12,8 @@ from otelvoice.analysis._sources.compression import require_modest_growth
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
 from otelvoice.analysis._sources.rows.header import best_header, name_in
 from otelvoice.analysis._sources.source import TableFormat
-from otelvoice.analysis._sources.table import Table, columns_from
-from otelvoice.analysis._sources.vocabulary import meaning_of
+from otelvoice.analysis._sources.table import Rows, Table, columns_from
+from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, Role, meaning_of
 
 MOST_CELLS = 50_000_000
 _NOT_TURNS = re.compile(r"summar|overview|statistic|\bstats\b|averages?\b|aggregate", re.IGNORECASE)
@@ -40,11 +40,36 @@ def read_workbook(file: InputFile) -> Table:
 
     best = max(sheets, key=rank)
     used = [s for s in sheets if s.names == best.names and rank(s)[:2] == rank(best)[:2]]
+    if stages := _sheets_of_stages(sheets):
+        titles = ", ".join(repr(sheet.title) for sheet in stages)
+        file.explanations.append(f"read the sheets {titles} as one table")
+        return _stacked(stages)
     if len(sheets) > 1:
         others = ", ".join(repr(sheet.title) for sheet in sheets if sheet not in used)
         titles = ", ".join(repr(sheet.title) for sheet in used)
         file.explanations.append(f"read the sheet {titles}" + f", and not {others}" * bool(others))
     return _joined(file, used)
+
+
+def _sheets_of_stages(sheets: list[_Sheet]) -> list[_Sheet]:
+    """Those of a workbook that keeps each stage's metrics on a sheet of its own."""
+    sheets = [sheet for sheet in sheets if not _NOT_TURNS.search(sheet.title)]
+    roles = [{meaning_of(name).role for name in sheet.names} for sheet in sheets]
+    models = {Role.LLM_FIRST, Role.TTS_FIRST}
+    if any(models <= own or own & set(WAITS) for own in roles) or models - set().union(*roles):
+        return []
+    return [sheet for sheet, own in zip(sheets, roles, strict=True) if own & set(PARTS)]
+
+
+def _stacked(sheets: list[_Sheet]) -> Table:
+    rows = [
+        {"type": sheet.title} | dict(zip(sheet.names, cells, strict=True))
+        for sheet in sheets
+        for _, cells in sheet.rows
+    ]
+    table = Rows(rows, [number for sheet in sheets for number, _ in sheet.rows])
+    table.unit = "row"
+    return table
 
 
 def _joined(file: InputFile, sheets: list[_Sheet]) -> Table:

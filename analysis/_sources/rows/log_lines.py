@@ -1,17 +1,25 @@
-"""The fields in a line of a log: JSON or a Python dict after some text, or `key=value` pairs."""
+"""The fields in a line of a log: JSON or a Python dict, `key=value`, or `Label: 1.2s`."""
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otelvoice._support.text import decode_text
 from otelvoice.analysis._sources.table import Row, structure_in
-from otelvoice.analysis._sources.vocabulary import Role, meaning_of
+from otelvoice.analysis._sources.vocabulary import Role, meaning_of, words_of
 
 _LONGEST_LINE = 2**20
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _OBJECT = re.compile(r"""\{\s*["']""")
 _PAIR = re.compile(r"""\b(\w{1,60})=('[^']{0,200}'|"[^"]{0,200}"|[^\s,;|)]+)""")
+_LABELLED = re.compile(
+    r"\b([A-Za-z]\w{0,30}(?:[ -]\w{1,30}){0,9}): (\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds))\b"
+)
+_HAS_LABELLED = re.compile(rb": [\d.]+ ?m?s")
+_PRINTED_FIELD = re.compile(rb"(\w{1,60}): (.{1,200})")
+# Where Docker, CloudWatch, Loki, Google Cloud and webhook gateways keep what the app wrote.
+_SHIPPED = ("message", "@message", "msg", "log", "line", "textPayload", "body", "payload")
 _PIPECAT_TTFB = re.compile(r"\b(\w{1,80}#\d+) TTFB: ([\d.e-]+)")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d([.,]\d+)?(Z|[-+]\d\d:?\d\d)?")
 _LOGGED = re.compile(rb"\d\d:\d\d:\d\d|\b(TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)\b")
@@ -28,10 +36,13 @@ def is_logged(line: bytes) -> bool:
 
 def fields_in(line: bytes) -> Row | None:
     """With the line's `message` and `timestamp`, unless it has its own."""
-    if len(line) > _LONGEST_LINE or not (b"{" in line or b"=" in line or b" TTFB: " in line):
+    may_have_fields = b"{" in line or b"=" in line or b" TTFB: " in line
+    if len(line) > _LONGEST_LINE or not (may_have_fields or _HAS_LABELLED.search(line)):
         return None
     text = _COLOUR.sub("", line.decode() if line.isascii() else decode_text(line))
-    found = _object(text) or _ttfb(text) or _pairs(text)
+    found = _object(text)
+    if found is None or text[: found[1]].endswith("="):  # then the object is only one value
+        found = _ttfb(text) or _pairs(text) or found or _labelled(text)
     if found is None:
         return None
     fields, before = found[0], text[: found[1]][:500]
@@ -40,6 +51,34 @@ def fields_in(line: bytes) -> Row | None:
     message = _BEFORE_MESSAGE.sub("", _TIME.sub("", before), count=1).strip(" :([|-")
     fields.setdefault("message", message or None)
     return fields
+
+
+def shipped_in(entry: Row) -> Row | None:
+    """The fields of the line that a log shipper's entry holds as text, over the entry's own."""
+    for key in _SHIPPED:
+        text = entry.get(key)
+        if isinstance(text, str) and (fields := fields_in(text.encode(errors="replace"))):
+            around = {
+                k: v for k, v in entry.items() if k != key and isinstance(v, str | int | float)
+            }
+            return around | {k: v for k, v in fields.items() if v is not None}
+    return None
+
+
+def with_printed_fields(texts: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Node's pino-pretty prints each field on a line of its own, under `LLM metrics`."""
+    first, parts = 0, list[bytes]()
+    for number, text in texts:
+        if parts and (found := _PRINTED_FIELD.fullmatch(text)):
+            parts.append(b"%s=%s" % found.groups())
+            continue
+        if parts:
+            yield first, b" ".join(parts)
+        first, parts = number, [text] * text.endswith((b" metrics", b" metrics\x1b[39m"))
+        if not parts:
+            yield number, text
+    if parts:
+        yield first, b" ".join(parts)
 
 
 def _object(text: str) -> tuple[Row, int] | None:
@@ -64,6 +103,14 @@ def _pairs(text: str) -> tuple[Row, int] | None:
     if all(meaning_of(pair[1]).role in _VAGUE for pair in pairs):
         return None
     return {pair[1]: _value(pair[2]) for pair in reversed(pairs)}, pairs[0].start()
+
+
+def _labelled(text: str) -> tuple[Row, int] | None:
+    pairs = list(_LABELLED.finditer(text))
+    fields = {re.sub(r".*\b(DEBUG|INFO) ", "", pair[1]): pair[2] for pair in reversed(pairs)}
+    if all(meaning_of(key).role in _VAGUE and words_of(key) != "total latency" for key in fields):
+        return None
+    return fields, pairs[0].start()
 
 
 def _value(text: str) -> Any:

@@ -1,5 +1,6 @@
 """Sorts a table's times into waits, parts of the wait and readings of a clock, all in ms."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -32,6 +33,9 @@ _NEVER_TINY = (Role.ENDPOINT, *LLM_ROLES, *TTS_ROLES)
 _PLAIN_FIELDS = ("barge_in_ms", "waited_ms", "discarded_ms", "loop_lag_ms", "framework_wait_ms")
 _MOST_ROWS = 0.8
 _BRIEFEST_WAIT_MS = 400  # beside a longer total
+_LONGEST_PLAYBACK_DELAY_MS, _LONGEST_VAD_DELAY_MS = 700, 1_500
+_FEW_ROWS = 0.1
+_NAMES_A_SOUND = re.compile("audio|speech|speak|spoke|talk|voice|sound|word|play")
 _DAY_MS = 86_400_000
 
 
@@ -69,6 +73,7 @@ class Times:
     parts: dict[Role, Timed] = field(default_factory=dict)
     doubtful: dict[Role, Timed] = field(default_factory=dict)  # parts in a wrong unit
     unknown: list[Timed] = field(default_factory=list)
+    others: list[Timed] = field(default_factory=list)  # by their names, neither waits nor parts
     fields: dict[str, Timed] = field(default_factory=dict)  # more of the record's fields
     origin: Timed | None = None  # speech end, or the nearest that the table has
     origin_is_late: bool = False
@@ -110,8 +115,7 @@ def find_times(table: Table, file: InputFile) -> Times:
         if name not in chosen and (column := numbers[name]).known
         if column.meaning.says_time or column.known >= len(column.unreadable)
     ]
-    clocks = {c.meaning.instant: c for c in reversed(free) if c.meaning.instant not in given}
-    clocks.pop(None, None)
+    clocks = _clocks([column for column in free if column.meaning.instant not in given])
     _find_instants(times, clocks, {n: picked.pop(n) for n in INSTANTS if n in picked}, free)
     used = [timed.sources[0] for timed in (times.origin, *times.instants.values()) if timed]
     durations = [
@@ -128,6 +132,33 @@ def find_times(table: Table, file: InputFile) -> Times:
     _sort_durations(times, durations, taken)
     _find_misnamed_tts(times, taken)
     return times
+
+
+def _clocks(columns: list[Numbers]) -> dict[str, Numbers]:
+    """Of two names for one end of the wait, the outer is taken: the other lies in the silence."""
+    clocks: dict[str, Numbers] = {}
+    for column in columns:
+        if instant := column.meaning.instant:
+            other = clocks.setdefault(instant, column)
+            # A far smaller number under a name such as `eos` is a duration.
+            is_earlier = instant == "speech_end" and _is_later(other, column)
+            is_earlier &= _is_unix(column) or 2 * column.typical > other.typical
+            if is_earlier or (instant in SOUNDS and _is_later(column, other)):
+                clocks[instant] = column
+    played, made = (clocks.get(sound) for sound in SOUNDS)
+    if played and made and _is_later(made, played):
+        # Then a `response_start` is the request's start, and an `audio_start` may be the caller's.
+        is_callers = "speech_end" in clocks and _is_later(clocks["speech_end"], played)
+        if is_callers or not _NAMES_A_SOUND.search(played.meaning.words):
+            del clocks["playback_start"]
+    return clocks
+
+
+def _is_later(a: Numbers, b: Numbers) -> bool:
+    if _is_unix(a) != _is_unix(b) or (not _is_unix(a) and a.unit != b.unit):
+        return False
+    after = _on_clock(a, "ms") - _on_clock(b, "ms")
+    return mostly(after > 0, after)
 
 
 def _chosen(columns: list[Numbers], unit: str | None) -> Timed:
@@ -162,10 +193,21 @@ def _sort_durations(times: Times, columns: list[Numbers], taken: set[Role]) -> N
             times.waits.append(timed)
         elif role is Role.UNKNOWN:
             times.unknown.append(timed)
+        elif role is Role.OTHER or role in times.parts or _is_a_length(timed):
+            times.others.append(timed)
         elif role and role in PARTS and role not in taken:
             shortest = SHORTEST_STAGE_MS if role in _NEVER_TINY else 0
             is_real = is_believable(column.typical, unit, shortest)
             (times.parts if is_real else times.doubtful).setdefault(role, timed)
+
+
+def _is_a_length(timed: Timed) -> bool:
+    """A long `playback` is how long the reply lasted, and a long `vad` the caller's speech."""
+    if re.search("latency|delay|lag", timed.name, re.IGNORECASE):
+        return False
+    if timed.role is Role.PLAYBACK:
+        return timed.typical > _LONGEST_PLAYBACK_DELAY_MS
+    return timed.sources[0].meaning.words == "vad" and timed.typical > _LONGEST_VAD_DELAY_MS
 
 
 def _find_misnamed_tts(times: Times, taken: set[Role]) -> None:
@@ -180,7 +222,7 @@ def _find_misnamed_tts(times: Times, taken: set[Role]) -> None:
 
 
 def _find_instants(
-    times: Times, named: dict[str | None, Numbers], chosen: dict[str, Timed], free: list[Numbers]
+    times: Times, named: dict[str, Numbers], chosen: dict[str, Timed], free: list[Numbers]
 ) -> None:
     clocks = named | {name: timed.sources[0] for name, timed in chosen.items()}
     start = "speech_end" if "speech_end" in clocks else "endpoint"
@@ -202,7 +244,7 @@ def _find_instants(
         after = _on_clock(column, unit) - since
         after = np.where(after < -_DAY_MS / 2, after + _DAY_MS, after)  # times of day, at midnight
         is_near = _is_unix(origin) or mostly(after > -np.minimum(since / 2, 2_000) - 1, after)
-        if instant and (is_near or instant in chosen):
+        if is_near or instant in chosen:
             timed = Timed([column], np.round(after, 3), _unit_of_clock(column, unit))
             timed.is_chosen, timed.unit_is_given = instant in chosen, bool(given)
             times.instants[instant] = timed
@@ -242,10 +284,19 @@ def _is_a_clock(
     return True
 
 
+def _has_two_units(values: Floats) -> bool:
+    known = values[values > 0]
+    small, large = (known > 0.1) & (known < 10) & (known % 1 > 0), known > 200
+    return min(int(small.sum()), int(large.sum())) > max(_FEW_ROWS * len(known), 1)
+
+
 def require_unit(times: Times, field: str, timed: Timed, shortest_ms: float) -> None:
     if timed.unit_is_given:
         return
     median, unit = timed.typical_in_file, timed.unit
+    if not timed.sources[0].unit and _has_two_units(timed.ms / MS_PER[unit]):
+        why = f"{timed.name} seems to be in seconds in some rows, and in ms in others"
+        times.refuse(why, *(option(field, timed.name, each) for each in ("s", "ms")))
     # Between these, a bare number is as unlikely in seconds as in ms.
     is_unclear = not timed.sources[0].unit and 20 <= median < 2 * shortest_ms
     is_unclear |= not timed.sources[0].unit and not is_believable(median, unit, shortest_ms)

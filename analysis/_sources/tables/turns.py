@@ -1,6 +1,7 @@
 """Reads any table that has a row for each turn. docs/reference/tables.md gives the rules."""
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NoReturn
@@ -27,6 +28,9 @@ from otelvoice.analysis._turns.plausibility import SHORTEST_MS
 
 _DESCRIPTIONS = ("id", "conversation_id", "time", "status", "error", "speaker", "text", "reply")
 _NOT_THE_AGENT = ("user", "caller", "customer", "human", "system", "tool")
+_SUMS_UP = re.compile(
+    r"((call|session|run|final|latency)[ _.-]?)?(summary|aggregate)", re.IGNORECASE
+)
 _COLUMNS_NAMED = 12
 _STARTS = {
     "llm_start": (Role.LLM_FIRST, "first_token"),
@@ -57,6 +61,11 @@ def _without_summaries(table: Table, file: InputFile) -> Table:
         while end and is_summary(cells[end - 1], is_last=True):
             end -= 1
         places |= {place for place, cell in enumerate(cells) if place >= end or is_summary(cell)}
+    for name in described_by("kind", table.names):
+        kinds = enumerate(table.column(name))
+        places |= {
+            place for place, kind in kinds if isinstance(kind, str) and _SUMS_UP.fullmatch(kind)
+        }
     if not places or len(places) == len(table):
         return table
     first = f"{table.unit} {table.lines[min(places)]}"
@@ -71,6 +80,8 @@ def _refuse(table: Table, times: Times, file: InputFile) -> NoReturn:
     numeric = [name for name in table.names if any(_is_numeral(row.get(name)) for row in rows)]
     # First the columns that could be a wait, and not places on a clock.
     likely = sorted(times.unknown, key=lambda column: abs(math.log(column.typical / 1_500)))
+    described = {name for what in _DESCRIPTIONS for name in described_by(what, numeric)}
+    numeric.sort(key=lambda name: (name in described, not meaning_of(name).is_timing))
     names = list(dict.fromkeys([*(column.name for column in likely), *numeric]))
     if not names:
         why = "no column holds times" if table else "it has only a header"
@@ -106,6 +117,11 @@ class _TurnReader:
             self._about.pop("time", None)
         self._not_labels = not_labels
         self._calls_begun: set[str | None] = set()
+        speakers = table.column(self._about["speaker"]) if "speaker" in self._about else ()
+        self._agent_has_waits = any(
+            ms > 0 and str(speaker).lower() not in _NOT_THE_AGENT
+            for speaker, ms in zip(speakers, wait.total.ms, strict=False)
+        )
         unit = wait.total.sources[0].unit or wait.total.unit
         self._note = f"The wait is read from {wait.total.name}, in {UNIT_NAMES[unit]}."
         if times.origin and any(wait.total is instant for instant in times.instants.values()):
@@ -175,11 +191,11 @@ class _TurnReader:
         )
         known, wait = durations.known(parts), self._wait
         has_wait = wait_ms > 0 and not wait.lacks_a_term(wait_ms, known)
-        if not has_wait and str(speaker).lower() in _NOT_THE_AGENT:
+        if str(speaker).lower() in _NOT_THE_AGENT and (self._agent_has_waits or not has_wait):
             return False
         is_first = record.conversation_id not in self._calls_begun
         self._calls_begun.add(record.conversation_id)
-        stated = stated_status(status)
+        stated = stated_status(status, self._about.get("status", ""))
         if has_wait and stated in (None, "answered"):
             self._answered(record, wait_ms, known)
             return True

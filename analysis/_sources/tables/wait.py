@@ -24,6 +24,8 @@ from otelvoice.analysis._turns.extents import Extent
 from otelvoice.analysis._turns.table import Floats
 
 _LONGEST_VAD_MS = 1_000  # of the silence after which a detector says that speech has ended
+_SLOWEST_TTS_MS = 700
+_BARE_FIRSTS = ("ttfb", "first byte", "first chunk", "first frame")
 _PLAIN_WAITS = (Role.VOICE_TO_VOICE, Role.END_TO_END)
 _FIRSTS = (Role.ENDPOINT, Role.LLM_FIRST, Role.TTS_FIRST)
 _BETWEEN = (Role.HOOK, Role.RETRIEVE, Role.BUFFER, Role.PLAYBACK)
@@ -104,6 +106,8 @@ def _from_a_column(times: Times) -> Wait | None:
     require_unit(times, "wait_ms", best, SHORTEST_WAIT_MS)
     rivals = [other for other in others if _is_rival(times, best, other)]
     rivals += [other for other in times.unknown if _is_private_rival(times, best, other)]
+    if best.role is Role.END_TO_END:
+        rivals += [other for other in _first_bytes(times) if _runs_to_the_end(best, other)]
     if rivals:
         columns = [best, *rivals]
         medians = " and ".join(f"{c.name} (median {c.typical:,.0f} ms)" for c in columns)
@@ -119,6 +123,8 @@ def _from_a_column(times: Times) -> Wait | None:
             option(best.name, best.name),
         )
     wait = _described(times, best)
+    if best.role is not Role.VOICE_TO_VOICE:
+        _require_no_lengths(times, best)
     if wait.extent in (Extent.UNSTATED, Extent.WHOLE_STAGES):
         _require_first_audio(times, wait)
     if best.name == "heard_ms":
@@ -150,6 +156,15 @@ def _is_rival(times: Times, best: Timed, other: Timed) -> bool:
     endpoint = times.parts.get(Role.ENDPOINT)
     starts_earlier = endpoint and agree(best.ms + endpoint.ms, other.ms)
     return best.role is Role.RESPONSE or bool(starts_earlier) or not _runs_to_the_end(other, best)
+
+
+def _first_bytes(times: Times) -> list[Timed]:
+    """A bare `ttfb` or `first_chunk` that is too slow for a TTS may be the whole pipeline's."""
+    return [
+        column
+        for column in (*times.parts.values(), *times.unknown)
+        if column.sources[0].meaning.words in _BARE_FIRSTS and column.typical > _SLOWEST_TTS_MS
+    ]
 
 
 def _is_offset(a: Timed, b: Timed) -> bool:
@@ -208,6 +223,23 @@ def _require_first_audio(times: Times, wait: Wait) -> None:
         )
 
 
+def _require_no_lengths(times: Times, total: Timed) -> None:
+    """Refuses a total that has room for, say, the reply's length on top of all the stages."""
+    if not (times.first_of(LLM_ROLES) and times.first_of(TTS_ROLES)):
+        return
+    parts = _sum([times.parts[role] for role in _roles_to_sum(times)])
+    rest = total.ms - parts.ms
+    for other in times.others:
+        if other.typical > _LONGEST_VAD_MS and mostly(
+            rest > other.ms - ROUNDING_MS, rest, other.ms
+        ):
+            times.refuse(
+                f"{total.name} seems to include {other.name}, which is no part of the wait",
+                option("wait_ms", total.name),
+                option("wait_ms", parts.name),
+            )
+
+
 def _from_parts(times: Times) -> Wait | None:
     for role, part in times.doubtful.items():
         if role in (Role.ENDPOINT, *LLM_ROLES, *TTS_ROLES):
@@ -228,12 +260,21 @@ def _from_parts(times: Times) -> Wait | None:
             option("wait_ms", last.name),
             option("wait_ms", total.name),
         )
-    if longer := [other for other in times.unknown if 0.95 < other.typical / total.typical < 10]:
+    longer = [other for other in times.unknown if 0.95 < other.typical / total.typical < 10]
+    longer += [other for other in times.others if _follows(other, total, Role.ENDPOINT in roles)]
+    if longer:
         times.refuse(
             f"the wait may be {' or '.join(c.name for c in longer)}, or the sum of the stages",
             *(option("wait_ms", column.name) for column in (*longer, total)),
         )
     asr, endpoint = times.parts.get(Role.ASR), times.parts.get(Role.ENDPOINT)
+    for other in times.others:
+        if endpoint and other.role is Role.ENDPOINT and not agree(other.ms, endpoint.ms):
+            names = (endpoint.name, other.name, f"{endpoint.name}+{other.name}")
+            times.refuse(
+                f"end-of-turn detection may be {endpoint.name}, {other.name} or their sum",
+                *(option("endpoint_ms", name) for name in names),
+            )
     if asr and endpoint and Role.ASR in roles and not asr.is_chosen and llm is Role.LLM_FIRST:
         times.refuse(
             f"{asr.name} may count from the end of speech, and so lie inside {endpoint.name}, or "
@@ -242,6 +283,13 @@ def _from_parts(times: Times) -> Wait | None:
             option("asr_ms", asr.name),
         )
     return Wait(total, _extent_of_sum(roles), Role.PLAYBACK in roles, roles)
+
+
+def _follows(other: Timed, total: Timed, has_endpoint: bool) -> bool:
+    """Whether it is a little over the sum in each row, as the real wait would be."""
+    more = other.ms - total.ms
+    is_near = (more > ROUNDING_MS) & (more < _LONGEST_VAD_MS * (0.6 if has_endpoint else 1.3))
+    return mostly(is_near, more)
 
 
 def _roles_to_sum(times: Times) -> list[Role]:

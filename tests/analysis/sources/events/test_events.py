@@ -77,6 +77,12 @@ def dumps(metrics):
     return [each.model_dump() for each in metrics]
 
 
+def pino_pretty(metric):
+    fields = in_javascript(metric.model_dump())
+    title = f"[09:40:58.123] INFO (7): {fields.pop('type')[:3].upper()} metrics"
+    return title + "".join(f"\n    {key}: {json.dumps(value)}" for key, value in fields.items())
+
+
 LIVEKIT_FORMS = {
     "lines": dumps,
     "array": lambda metrics: json.dumps(dumps(metrics), indent=1),
@@ -97,6 +103,10 @@ LIVEKIT_FORMS = {
     "json in a log": lines(lambda m: f"2026-05-04 09:40:58,123 - INFO - {m.model_dump_json()} ok"),
     "dict in a log": lines(lambda each: f"[INFO] metrics: {each.model_dump()}"),
     "repr in a log": lines(lambda each: f"INFO:agent:{each!r}"),
+    "docker": lambda m: [{"log": f"INFO {json.dumps(d)}\n", "stream": "stdout"} for d in dumps(m)],
+    "under their kind": lambda m: [{d.pop("type"): d} for d in dumps(m)],
+    "pino-pretty": lines(pino_pretty),
+    "pairs and a dict": lines(lambda each: f"09:40:58 INFO {each} extra={{'a': 1}}"),
     "str in a log": lines(lambda each: f"09:40:58 INFO {each}"),
 }
 
@@ -218,6 +228,17 @@ def test_pipecat_metrics(cli, save, form):
     assert waits_of(records) == true(lambda t: t.stt + t.llm + t.tts)
     assert "It leaves out end-of-turn detection" in cli("report", path).words
     assert cli.report(path)["turns"]["total"] == 8
+
+
+def test_a_logs_own_wait_is_better_than_a_sum(cli, save):
+    said = "09:40:59 | DEBUG | x - LATENCY FROM USER STOPPED SPEAKING TO BOT STARTED SPEAKING"
+    log = lines(debug_line)(pipecat_call()) + "".join(f"{said}: {t.wait / 1e3}s\n" for t in TURNS)
+    assert waits_of(cli.records(save(log))) == true("wait")
+
+
+def test_pipecat_metrics_in_the_rows_of_a_database(cli, save):
+    rows = [{"id": n, "payload": row} for n, row in enumerate(pipecat_call())]
+    assert waits_of(cli.records(save(rows))) == true(lambda t: t.stt + t.llm + t.tts)
 
 
 def test_pipecat_metrics_that_cannot_be_added_up(cli, save):

@@ -72,7 +72,18 @@ def as_text(row):
     return {key: json.dumps(v) if isinstance(v, dict | list) else v for key, v in row.items()}
 
 
+def renamed(**names):
+    return lambda spans: [{names.get(k, k): v for k, v in flat(span).items()} for span in spans]
+
+
+def inline(span):
+    row = flat(span)
+    return row.pop("attributes") | row
+
+
 WHOLE = {
+    "other names": renamed(start_time="started_at", end_time="finished_at", attributes="tags"),
+    "short names": renamed(trace_id="trace", span_id="span", start_time="t0", end_time="t1"),
     "ns": lambda spans: list(map(flat, spans)),
     "iso": lambda spans: [flat(span, iso) for span in spans],
     "csv": lambda spans: as_csv([as_text(flat(span)) for span in spans]),
@@ -82,6 +93,7 @@ WHOLE = {
 }
 # These keep only ms, or lose the resource. Langfuse has no events, which LiveKit's and ours need.
 ROUGH = {
+    "inline attributes": lambda spans: list(map(inline, spans)),
     "seconds": lambda spans: [flat(span, lambda ns: ns / 1e9) for span in spans],
     "phoenix lines": lambda spans: phoenix(spans).to_json(
         orient="records", lines=True, date_format="iso"
@@ -119,6 +131,11 @@ def test_back_ends(cli, save, call, form):
     for record, expected in zip(found, cli.records(otlp(call)), strict=True):
         assert record["status"] == expected["status"]
         assert record["stages"] == pytest.approx(expected["stages"], abs=2)
+
+
+def test_spans_with_no_trace_id_are_not_taken_for_turns(cli, save):
+    rows = renamed(trace_id="run")(stored_spans(CALLS[0]))
+    assert "no trace id" in cli.error("report", save(rows))
 
 
 def requests():

@@ -1,6 +1,7 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 
 from support.timings import START_S, TURNS, answered, as_csv, is_estimate, true, waits_of
@@ -127,6 +128,15 @@ CASES = {
     "vapi in seconds": (lambda: vapi(scale=1000), "made"),
     "vapi from python": (lambda: snake(vapi()), "made"),
     "vapi as csv": (lambda: as_cells(vapi()), "made"),
+    "vapi as a data frame": (lambda: as_cells(pd.json_normalize(vapi()).iloc[0]), "made"),
+    "vapi through a gateway": (lambda: {"body": json.dumps(vapi_webhook(vapi()))}, "made"),
+    "retell scrubbed": (
+        lambda: json.dumps(retell(values=False)).replace(
+            "transcript_object", "scrubbed_transcript_with_tool_calls"
+        ),
+        "wait",
+    ),
+    "elevenlabs parts in javascript": (lambda: camel(elevenlabs(total=False)), in_parts),
     "vapi webhooks": (
         lambda: [
             {"message": {"type": "status-update", "call": {"id": "call-1", "orgId": "o"}}},

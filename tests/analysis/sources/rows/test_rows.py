@@ -21,6 +21,7 @@ ROWS = [
     (datetime(2026, 5, 4, 9, t.number), *(ms / 1000 for ms in (t.eou, t.llm, t.tts, t.sum)))
     for t in TURNS
 ]
+STAGE_SHEETS = {"EOU": "end_of_utterance_delay", "LLM": "ttft", "TTS": "ttfb"}
 SUMMARY = [("Metric", "Value"), *[("Average total latency", 1.5)] * 9]
 
 
@@ -44,8 +45,12 @@ def workbook(**sheets):
         {"Monday": [HEADER, *ROWS[:3]], "Tuesday": [HEADER, *ROWS[3:]]},
         {"Log": [HEADER, *((*row[:4], "=B2+C2+D2") for row in ROWS)]},
         {"Log": [(None, *HEADER), *((None, *map(str, row)) for row in ROWS)]},
+        {
+            kind: [("speech_id", name), *((f"s{n}", row[place]) for n, row in enumerate(ROWS))]
+            for place, (kind, name) in enumerate(STAGE_SHEETS.items(), 1)
+        },
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_workbooks(cli, save, sheets):
     records = cli.records(save(workbook(**sheets)))

@@ -39,6 +39,12 @@ def test_its_records_read_back_the_same(cli, save):
     assert cli.records(save(cli("records", save(as_csv(PARTS)), "--csv").out, "csv")) == records
 
 
+def test_the_lists_of_a_document_are_named(cli, save):
+    path = save({"before": WAITS[:3], "after": WAITS[3:], "warmup": [{"e2e_ms": 9000}]})
+    assert "under before, after, and not those under warmup" in cli("report", path).err
+    assert waits_of(cli.records(path, "--where", "group=before")) == true("wait", TURNS[:3])
+
+
 def test_rows_that_are_no_answer(cli, save):
     rows = [
         {"ttft": 0.4, "ttfb": 0.2, "total": 0.6},
@@ -89,6 +95,24 @@ def test_ids_times_words_and_labels(cli, save):
 @pytest.mark.parametrize(
     "document",
     [
+        {"call-a": WAITS[:3], "call-b": WAITS[3:], "slowest": WAITS[4:6]},
+        {"alpha": {"turns": WAITS[:3]}, "beta": {"turns": WAITS[3:]}},
+        {"warmup": [{"turn": 0, "e2e_ms": 9000}], "results": WAITS},
+        {"values": [["turn", "e2e_ms"], *(list(row.values()) for row in WAITS)]},
+        {"id": "c", "turnLatenciesMs": [t.wait for t in TURNS], "totalMs": 41_000},
+        [{"e2e_ms": t.wait, "tool_calls": [{"latency_ms": 200}]} for t in TURNS],
+        [*WAITS, {"type": "session_summary", "e2e_ms": 1400}],
+        [{"severity": "INFO", "jsonPayload": {"total_latency": t.wait}} for t in TURNS],
+        [{"timestamp": 1, "message": json.dumps(row)} for row in WAITS],
+        [{"log": f"INFO turn={t.number} e2e={t.wait}ms\n", "stream": "stdout"} for t in TURNS],
+        [
+            {"role": role, "latency_ms": ms}
+            for t in TURNS
+            for role, ms in (("user", t.stt), ("assistant", t.wait))
+        ],
+        "".join(f"12:00:01 INFO app - Total latency: {t.wait / 1000}s\n" for t in TURNS),
+        "".join(f"[12:00:01] TTFT: 0.4s | E2E: {t.wait} ms\n" for t in TURNS),
+        as_csv(WAITS, delimiter="|") + "(7 rows)\n",
         {"turns": WAITS, "summary": {"p50_e2e_ms": 1500, "e2e_ms": 1400}},
         {"id": "c", "status": "done", "e2e_ms": 1400, "turns": WAITS},
         {

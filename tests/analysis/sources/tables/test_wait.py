@@ -51,8 +51,24 @@ MEASURED = [
     ("speech_end=unix(); vad_end=unix(eou); playback_start=unix(wait); ttfa_ms=wait-eou", "wait"),
     ("user_speech_end_time=iso(); audio_playback_started_at=iso(wait); ts=iso(reply)", "wait"),
     ("endpoint_ms=eou; asr_ms=9; llm_first_ms=llm; first_audio_ms=made-eou", "made"),
+    ("voice2voice_ms=wait; rolling_e2e_ms=1500; e2e_slo_ms=800", "wait"),
+    ("e2e_first_audio_ms=made; e2e_last_audio_ms=made+reply; e2e_total_ms=made+reply", "made"),
+    ("speech_end=unix(); response_start=unix(eou); first_audio=unix(made)", "made"),
+    ("speech_end=unix(); agent_start=unix(eou); agent_audio_start=unix(wait)", "wait"),
+    ("speech_end=unix(); first_chunk=unix(eou+llm); first_audio=unix(made)", "made"),
+    ("audio_start=unix(-reply); speech_end=unix(); first_audio=unix(made)", "made"),
+    ("user_turn_end=unix(eou); user_speech_end=unix(); bot_speech_start=unix(wait)", "wait"),
+    ("last_user_audio=unix(); agent_responded_at=unix(wait)", "wait"),
+    ("turn=number; status='no_error'; e2e_ms=wait", "wait"),
+    ("turn=number; outcome='payment_failed' if number%2 else 'no'; e2e_ms=wait", "wait"),
 ]
 ESTIMATED = [
+    ("speech_end_to_response_done_ms=made+reply; ttfa_ms=made", "made"),
+    ("speech_end_to_agent_text_ms=eou+llm; llm_ttft_ms=llm; total_latency_ms=wait", "wait"),
+    ("user_response_time=reply/1000; time_to_respond=wait/1000", "wait"),
+    ("llm_ttft_ms=llm; tts_ttfb_ms=tts; total_ttfb_ms=wait", "wait"),
+    ("eou_ms=eou; ttft_ms=llm; ttfb_ms=tts; playback_ms=reply", "sum"),
+    ("vad_s=reply/1000; stt_s=stt/1000; llm_s=llm/1000; tts_s=tts/1000", "stt+llm+tts"),
     ("timestamp=iso(); eou_delay=eou/1000; ttft=llm/1000; ttfb=tts/1000; total=sum/1000", "sum"),
     ("EOU Delay (ms)=eou; TTFT (ms)=llm; TTFB (ms)=tts; Total Latency (ms)=sum", "sum"),
     ("Time to First Token=llm/1000; Time to First Byte=tts/1000; End of Utterance=eou/1000", "sum"),
@@ -83,6 +99,8 @@ ESTIMATED = [
 ]  # fmt: skip
 # Each with the column that the message must name.
 AMBIGUOUS = [
+    ("ttfb_ms=wait; e2e_ms=wait+reply", "ttfb_ms"),
+    ("llm_ttft_ms=llm; tts_ttfb_ms=tts; stt_to_tts_ms=wait", "stt_to_tts_ms"),
     ("response_speed_ms=wait-550; answer_delay_ms=wait", "answer_delay_ms"),
     ("e2e_ms=wait-550; answer_delay_ms=wait", "answer_delay_ms"),
     ("voice_to_voice_ms=wait-550; e2e_ms=wait", "e2e_ms"),
@@ -139,6 +157,19 @@ def test_an_stt_that_may_or_may_not_be_inside_the_endpoint(cli, save):
     assert waits_of(cli.records(path, "--column", "transcript_ms=stt_ms")) == true("sum")
     after = waits_of(cli.records(path, "--column", "asr_ms=stt_ms"))
     assert after == true(lambda turn: turn.sum + turn.stt)
+
+
+@pytest.mark.parametrize(
+    ("columns", "doubt"),
+    [
+        ("llm_ms=llm; tts_ms=tts; playback_ms=reply; total=llm+tts+reply", "include playback_ms"),
+        ("ttft=llm; ttfb=tts; audio_duration=reply; e2e=wait+reply", "include audio_duration"),
+        ("vad_ms=100; eou_ms=eou; ttft_ms=llm; ttfb_ms=tts", "vad_ms, eou_ms or their sum"),
+        ("e2e=wait/1000 if number < 4 else wait", "in seconds in some rows, and in ms in others"),
+    ],
+)
+def test_other_doubts(cli, save, columns, doubt):
+    assert doubt in cli.error("report", save(as_csv(rows_of(columns))))
 
 
 def test_a_total_that_runs_to_the_end_of_the_reply(cli, save):
