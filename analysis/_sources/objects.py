@@ -21,6 +21,7 @@ from otelvoice.analysis._sources.rows.documents import (
     nested_in,
 )
 from otelvoice.analysis._sources.rows.log_lines import shipped_in
+from otelvoice.analysis._sources.rows.untimed import UntimedTurns
 from otelvoice.analysis._sources.source import EventFormat, Item, JsonFormat
 from otelvoice.analysis._sources.table import Row, Rows, Table, flat, objects_in
 from otelvoice.analysis._sources.tables.own import has_own_header
@@ -52,7 +53,7 @@ class ObjectReader:
         self._file, self._table = file, table or Rows([], [])
         self._formats = [f for f in registry.FORMATS if isinstance(f, JsonFormat | EventFormat)]
         self._events: dict[EventFormat, _Gathered] = {}
-        self._turns = _Gathered()
+        self._turns, self.untimed = _Gathered(), UntimedTurns()
         self._has_items = self._is_log = self._has_documents = False
         self._numeric: dict[str, None] = {}  # keys of unknown objects, for a refusal to name
         self._first_keys: set[str] = set()  # of the objects found in a log's lines
@@ -95,6 +96,8 @@ class ObjectReader:
                 self._first_keys.add(next(iter(value)))
         elif not is_logged:
             self._add_unknown(value, line)
+        elif not self._has_items:
+            self.untimed.see_other(value, line)
         return items
 
     def is_torn_object(self, text: bytes) -> bool:
@@ -115,6 +118,8 @@ class ObjectReader:
             row = flat(value, depth=1)
             is_event |= any(isinstance(row[key], str) for key in described_by("kind", row))
             is_event |= len(value) == 1 and next(iter(value)).endswith("_metrics")
+            if is_event:
+                self.untimed.see_other(shipped_in(value) or value, line)
         if not is_event:
             self.add_other(line, "it holds neither spans nor a turn")
         if isinstance(value, dict) and not self.has_any and len(self._numeric) < _NAMES_SHOWN:
@@ -159,6 +164,7 @@ class ObjectReader:
             return is_known
         if is_turn := self._is_turn(value):
             self._turns.add(value, line)
+            self.untimed.see_turn(value)
         return is_turn
 
     def _format_of(self, value: Row) -> JsonFormat | EventFormat | None:
@@ -246,7 +252,10 @@ class ObjectReader:
 
     def finish(self) -> Iterator[Item]:
         """Only the best account in the file is used, since the others are of the same turns."""
-        file, turns = self._file, self._table.with_rows(self._turns.rows, self._turns.lines)
+        rows = [*zip(self._turns.lines, self._turns.rows, strict=True), *self.untimed.found()]
+        rows.sort(key=lambda pair: pair[0])
+        file = self._file
+        turns = self._table.with_rows([row for _, row in rows], [line for line, _ in rows])
         events = next((each for each in self._formats if each in self._events), None)
         if not self.has_any:
             raise self._nothing_found()

@@ -94,6 +94,8 @@ def _in_line(reader: ObjectReader, line: int, text: bytes) -> list[Item]:
         return reader.add(fields, line, is_logged=True)
     elif reader.is_torn_object(text):
         reader.add_damaged(line, "it is cut short")
+    elif reader.untimed.has_bad_wait(text):
+        reader.add_damaged(line, "its wait is not a number")
     elif not (is_logged(text) or _is_decoration(text, is_first=not reader.has_any)):
         reader.add_other(line, "it is not JSON")
     return []

@@ -12,6 +12,7 @@ from otelvoice.analysis._views.layout import Cell, Table, Tone, View, text_and_t
 from otelvoice.analysis._views.wording import (
     ESTIMATE_MARK,
     figure,
+    left_out,
     name_of,
     sentence,
     series,
@@ -96,6 +97,7 @@ def basis(result: Explanation) -> list[str]:
         searched += f" (of {result.turns['total']:,} turns)"
     last = utc_text(result.last_unix_ms)
     lines = [f"Searched {searched}{f' up to {last[:16]} UTC' if last else ''}{by}."]
+    lines += left_out(dict.fromkeys(result.turns, 0) | {"incomplete": result.turns["incomplete"]})
     if result.has_few_calls and not result.changed:
         lines.append("With so few calls, only a very large change would show.")
     return lines + [ESTIMATE_MARK] * result.estimated

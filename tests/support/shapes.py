@@ -1,6 +1,11 @@
 """A small example for each reader of rows, events and calls, to be damaged."""
 
 SHAPES = (
+    "id;e2e_ms;stages.endpoint;city\nq1;900,5;400;Oslo\n",
+    '{"id":"q","heard_ms":9,"at":{"endpoint":4},"path":{"llm":9}}\n',
+    '{"log":"INFO E2E: 1.2s"}\n{"type":"turn","e2e_ms":900}\n{"type":"turn"}\nINFO LLM metrics\n'
+    "  ttftMs: 400\n",
+    '{"a":[{"e2e_ms":900}],"b":[{"e2e_ms":800}]}\n{"turn_latencies":[1.2]}\n[["e2e"],[1]]',
     "timestamp,eou_delay,ttft,ttfb,total\n2026-05-04T09:40:58,0.3,0.6,0.2,1.1\n,,0.6,0.2,\n",
     "turn,t_user_eos,first_audio,playback_start,status\n1,1779552712.0,1779552713,1779552713.1,ok\n",
     "turn,stage,latency_ms\n1,stt,200\n1,llm,500\n1,tts,150\n1,total,1000\n",

@@ -25,7 +25,25 @@ def test_skipped_rows_count_against_the_gate_in_every_format(cli, save, tmp_path
     assert cli.report(path, "--html", page)["turns"]["incomplete"] == 20
     assert "Left out 20 turns" in page.read_text()
     assert "Left out 20 turns of B" in cli("compare", path, path).words
+    assert "Left out 20 turns" in cli("explain", path).words
     assert len(cli.records(path)) == 20
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ('{"type": "turn", "e2e_ms": 500}', '{"type": "turn"}'),
+        ('{"event": "turn_done", "e2e_ms": 500}', '{"event": "turn_failed", "error": "timeout"}'),
+        ('12:00:01 INFO done {"turn": 1, "e2e_ms": 500}', '12:00:01 INFO done {"turn": 2}'),
+        ("12:00:01 INFO E2E: 500 ms", "12:00:01 INFO E2E: timeout"),
+    ],
+)
+def test_logged_turns_with_no_wait_count_against_the_gate(cli, save, good, bad):
+    other = '12:00:01 INFO done {"tokens": 9}\n{"type": "heartbeat"}\n'
+    path = save(f"{other}{good}\n{bad}\n" * 20)
+    turns = cli.report(path)["turns"]
+    assert (turns["total"], turns["answered"]) == (40, 20)
+    assert cli("check", path, "--budget", "sub-second").code == 1
 
 
 @pytest.fixture
