@@ -15,8 +15,8 @@ from otelvoice.exporters._perfetto.slices import draw_turn
 from otelvoice.exporters._sdk import from_sdk
 
 _DETAILS_A_TURN = 20
-_SHORTEST_PAUSE_S = 1.0
-_PAUSE_PER_DRAWING = 50  # drawing shares the GIL with the app: keep it to 2% of the time
+_SHORTEST_PAUSE_S = 5.0
+_PAUSE_PER_DRAWING = 1_000  # drawing shares the GIL with the app: keep it to 0.1% of the time
 
 
 class ChromeTraceExporter(FileExporter):

@@ -5,6 +5,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 _FAINTEST_SOUND = 130  # of 32,768, which is -48 dBFS; the dither in a TTS's silence is under that
+_NEAR = 32  # samples
 
 
 class Audio(Struct, gc=False):
@@ -25,11 +26,26 @@ class Audio(Struct, gc=False):
 
     def sound(self) -> tuple[int, int] | None:
         """When the first sample that is not silence starts, and when the last ends."""
-        (loud,) = (np.abs(self.samples()) > _FAINTEST_SOUND).nonzero()
-        if not len(loud):
-            return None
-        first, last = int(loud[0]), int(loud[-1]) + 1
+        if (edges := self._loud_near_both_ends()) is None:
+            (loud,) = (np.abs(self.samples()) > _FAINTEST_SOUND).nonzero()
+            if not len(loud):
+                return None
+            edges = int(loud[0]), int(loud[-1])
+        first, last = edges[0], edges[1] + 1
         return self.time + first * 10**9 // self.rate, self.time + last * 10**9 // self.rate
+
+    def _loud_near_both_ends(self) -> tuple[int, int] | None:
+        """So it is with most frames of speech, and finding that out is much quicker than numpy."""
+        if self.channels != 1 or len(self.pcm) % 2 or len(self.pcm) < 2 * _NEAR:
+            return None
+        samples = memoryview(self.pcm).cast("h")
+        for first in range(_NEAR):
+            if abs(samples[first]) > _FAINTEST_SOUND:
+                for last in range(len(samples) - 1, len(samples) - _NEAR, -1):
+                    if abs(samples[last]) > _FAINTEST_SOUND:
+                        return first, last
+                break
+        return None
 
     def cut(self, duration: int) -> "Audio":
         """Remove so much from the start, and return it."""

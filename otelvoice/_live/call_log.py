@@ -11,7 +11,7 @@ from otelvoice._assembly.conversation.events import Conversation, Sound, Stretch
 from otelvoice._live.turn_writer import WorkDetails, write_turn
 from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work
 
-_CHECK_EVERY = 1_000 * NS_PER_MS
+_CHECK_EVERY = 2_000 * NS_PER_MS
 # How long a turn must have been over before it is written.
 _SETTLE = 1_500 * NS_PER_MS  # for the listener, and for a late transcript
 _NOTHING_MORE = 10_000 * NS_PER_MS  # if more might have followed
@@ -40,13 +40,16 @@ class CallLog:
         self.details[work.span_id] = WorkDetails(labels)
         return work
 
-    def heard(self, sounds: list[Sound], stall: Stretch | None) -> None:
+    def heard(self, sounds: list[Sound], stalls: list[Stretch]) -> None:
         self.events.sounds += sounds
-        self.events.stalls += [stall] if stall else []
+        self.events.stalls += stalls
 
     def write_finished_turns(self, now: int) -> None:
         if now - self._checked < _CHECK_EVERY:
             return
+        latest = self.events.utterances[-1].endpoint if self.events.utterances else None
+        if latest and now - latest.time <= _SETTLE:
+            return  # no turn counts as over yet
         self._checked = now
         if self.last_event > self._complete_until:
             self._write(now)

@@ -14,6 +14,7 @@ _HOP = 10 * NS_PER_MS
 _CLOSURE = 150 * NS_PER_MS  # the longest silence inside a word, as before the t of "eight"
 _LONGEST_SOUND = 120_000 * NS_PER_MS
 _NOISE_MEMORY = 15_000 * NS_PER_MS
+_NOISE_HOPS = 20  # the noise is measured over so many at a time
 
 # Powers, of samples up to 32,768.
 _FAINTEST = 10.0**2
@@ -53,9 +54,10 @@ class SoundFinder:
             return
         hops = samples[: count * hop].reshape(count, hop)
         powers: list[float] = hops.var(axis=1).tolist()
-        self._note_noise(audio.time, powers)
+        for first in range(0, max(count - _NOISE_HOPS // 2, 1), _NOISE_HOPS):
+            self._note_noise(audio.time + first * step, powers[first : first + _NOISE_HOPS])
         threshold, in_a_row = self._threshold(), 0
-        for index, power in enumerate(powers):
+        for index, power in enumerate(powers if self._hops or max(powers) > threshold else ()):
             time = audio.time + index * step
             if self._hops and self._is_over(time):
                 self._close(time)

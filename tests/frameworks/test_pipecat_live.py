@@ -11,6 +11,7 @@ import asyncio, runpy, time
 otelvoice.instrument("run")
 bot = runpy.run_path({example!r})
 from pipecat.frames import frames
+from pipecat.pipeline.worker_observer import WorkerObserver
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.serializers.twilio import TwilioFrameSerializer
 from pipecat.transports.websocket.fastapi import FastAPIWebsocketParams
@@ -55,6 +56,9 @@ async def call(on_context, **options):
 async def main():
     await call(lambda: time.sleep(0.2))
     await call(lambda: asyncio.get_running_loop().call_soon(time.sleep, 0.2), conversation_id="own")
+    # In older releases, the observer gets its frames through Pipecat's queue.
+    WorkerObserver.__init__ = WorkerObserver.__init__.__wrapped__
+    await call(lambda: time.sleep(0.2), conversation_id="queued")
 
 bot["logger"].remove()
 asyncio.run(main())
@@ -66,11 +70,11 @@ def test_the_calls_id_a_slow_stt_retrieval_and_loop_lag(tmp_path, cli):
     require(find_spec("pipecat"), "pipecat")
     _, errors = run_app(tmp_path, BOT.format(example=str(ROOT / "examples/pipecat_bot.py")))
     assert "otelvoice:" not in errors
-    searched, stalled = cli.records(tmp_path / "run")
+    searched, stalled, queued = cli.records(tmp_path / "run")
     assert (searched["conversation_id"], stalled["conversation_id"]) == ("CA1", "own")
-    assert searched["path"]["retrieve"] >= 200
+    assert min(searched["path"]["retrieve"], queued["path"]["retrieve"]) >= 200
     assert (stalled["stages"]["retrieve"], stalled["loop_lag_ms"] >= 180) == (None, True)
-    for record in (searched, stalled):
+    for record in (searched, stalled, queued):
         # The VAD's 200 ms and the strategy's 600 are the endpoint's, and the rest is the STT's.
         assert record["stages"]["asr_final"] == pytest.approx(
             record["transcript_ms"] - 800, abs=100

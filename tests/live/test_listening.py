@@ -1,6 +1,8 @@
 """The caller's sounds and the agent's, from frames whose true times are known."""
 
+import asyncio
 import json
+import time
 
 import numpy as np
 import pytest
@@ -9,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otelvoice._frameworks.livekit.playout import Playout
+from otelvoice._live import pulse
 from otelvoice._live.audio import Audio
 from otelvoice._live.frame_clock import LOOKAHEAD, FrameClock
+from otelvoice._live.listener import Listener
 from otelvoice._live.recorder import AGENT, CALLER, Recorder, finish_recordings
 from otelvoice._live.sound_finder import SoundFinder
 from otelvoice._live.stereo_file import file_stem
@@ -173,3 +177,32 @@ def test_a_disk_that_cannot_be_written_costs_only_the_recording(tmp_path, caplog
     record(tmp_path / "file/recordings", ["a"], [(CALLER, audio(vowel(100, 8000), 8000))])
     assert dropped() == {"recordings cut short": 1}
     assert "recording could not be written" in caplog.text
+
+
+@pytest.mark.parametrize("has_frames", [False, True])
+def test_each_call_on_a_loop_hears_of_a_stall(has_frames):
+    async def main():
+        found = [[], []]
+        listeners = [
+            Listener(time.time_ns, str, lambda _, stalls, own=own: own.extend(stalls))
+            for own in found
+        ]
+        for listener in listeners:
+            listener.start()
+        time.sleep(0.2)
+        if has_frames:  # the frame that was held up comes before the timer
+            listeners[0].caller_sent(Audio(time.time_ns(), bytes(320), 8_000, 1))
+        await asyncio.sleep(0.01)
+        for listener in listeners:
+            listener.close()
+        return [max(stall.end - stall.start for stall in own) for own in found]
+
+    assert min(asyncio.run(main())) >= 175 * 10**6
+    assert pulse._pulses == {}
+
+
+@given(st.lists(st.sampled_from([0, 0, 130, -131, 9_000, -32_768]), max_size=120))
+def test_a_frames_first_and_last_sound(samples):
+    loud = [n for n, sample in enumerate(samples) if abs(sample) > 130]
+    audio = Audio(0, np.array(samples, "<i2").tobytes(), 1_000, 1)
+    assert audio.sound() == ((loud[0] * 10**6, (loud[-1] + 1) * 10**6) if loud else None)

@@ -105,7 +105,7 @@ class SessionListener:
         now = time.time_ns()
         self._write_span(names.SETTINGS_SPAN, now, now, settings_of(self._session))
 
-    def _report(self, sounds: list[Sound], stall: Stretch | None) -> None:
+    def _report(self, sounds: list[Sound], stalls: list[Stretch]) -> None:
         self._follow_audio(None)
         self.playout.advance()
         for sound in sounds:
@@ -113,7 +113,7 @@ class SessionListener:
             self._add_span(
                 names.CALLER_SOUND_SPAN, sound.start, sound.end, level_db=sound.level_db, **flags
             )
-        if stall:
+        for stall in stalls:
             self._add_span(names.STALL_SPAN, stall.start, stall.end)
 
     def _played(self, segment: Segment) -> None:

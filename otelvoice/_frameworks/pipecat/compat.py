@@ -17,6 +17,12 @@ CAN_SKIP_REPEATS = "observe_every_push" in inspect.signature(BaseObserver.__init
 _CALL_IDS = ("_call_sid", "_call_control_id", "_call_id")
 
 
+def observer_hub(worker_module: Any) -> type | None:
+    """The class that hands frames to observers. Without it, ours is an observer like any other."""
+    hub = getattr(worker_module, "WorkerObserver", None)
+    return hub if hasattr(hub, "on_process_frame") and hasattr(hub, "on_push_frame") else None
+
+
 def model_of(service: Any) -> str | None:
     settings = getattr(service, "settings", None) or getattr(service, "_settings", None)
     model = getattr(settings, "model", None) or getattr(service, "model_name", None)

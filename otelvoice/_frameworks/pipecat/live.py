@@ -2,11 +2,11 @@
 
 import time
 import uuid
-from collections import OrderedDict
 from collections.abc import Callable
 from importlib.metadata import version
 from types import ModuleType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from opentelemetry import trace
 from pipecat.frames import frames
@@ -31,8 +31,6 @@ from otelvoice._support.losses import warn_once
 from otelvoice._tracing.clock import Clock
 from otelvoice._tracing.open_spans import OPEN, end_at_exit
 
-_REMEMBERED_FRAMES = 2_000
-
 
 def patch(module: ModuleType, patches: Patches) -> None:
     worker_class = getattr(module, "PipelineWorker", None) or module.PipelineTask
@@ -42,6 +40,8 @@ def patch(module: ModuleType, patches: Patches) -> None:
         warn_once("pipecat", "Pipecat before 0.0.100 is not supported, so its calls are not traced")
         return
     patches.wrap(worker_class, "__init__", _add_observer)
+    if hub := compat.observer_hub(module):
+        patches.wrap(hub, "__init__", _observe_directly)
 
 
 def _add_observer(initialise: Callable[..., None], worker: Any, args: Any, kwargs: Any) -> None:
@@ -52,6 +52,16 @@ def _add_observer(initialise: Callable[..., None], worker: Any, args: Any, kwarg
     initialise(*args, **kwargs | {"observers": [*(kwargs.get("observers") or ()), observer]})
 
 
+def _observe_directly(initialise: Callable[..., None], hub: Any, args: Any, kwargs: Any) -> None:
+    """The hub queues every frame at every processor for each observer. Ours wants few of them."""
+    observers = kwargs.get("observers") or ()
+    ours = next((each for each in observers if isinstance(each, CallObserver)), None)
+    others = {"observers": [each for each in observers if each is not ours]} if ours else {}
+    initialise(*args, **kwargs | others)
+    if ours:
+        ours.intercept(hub)
+
+
 class CallObserver(BaseObserver):  # type: ignore[misc]
     def __init__(
         self, worker: Any, conversation: str | None, labels: dict[str, object] | None
@@ -60,8 +70,8 @@ class CallObserver(BaseObserver):  # type: ignore[misc]
         self._worker, self._has_id = worker, bool(conversation)
         self._clock = Clock()
         self._origin: int | None = None  # of the pipeline's clock, on ours
-        self._seen: OrderedDict[int, None] = OrderedDict()
-        self._microphone: object = None
+        self._seen: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self._microphone: tuple[object, ...] | None = None
         self._is_over = False
         labels = {"framework": "pipecat", **(labels or {})}
         log = self._log = CallLog(conversation or str(uuid.uuid4()), labels, USUAL_STOP_SECS)
@@ -72,40 +82,65 @@ class CallObserver(BaseObserver):  # type: ignore[misc]
         self._on_push = _Handlers([follower.pushed for follower in followers])
         self._on_process = _Handlers([follower.processed for follower in followers])
 
+    def intercept(self, hub: Any) -> None:
+        """Most frames are the caller's audio, at some ten processors each, and go straight on."""
+        on_process, on_push, cleanup = hub.on_process_frame, hub.on_push_frame, hub.cleanup
+        handlers_of, plain_audio = self._on_process, frames.InputAudioRawFrame
+
+        def process(data: Any) -> Any:
+            kind = type(data.frame)
+            if kind is not plain_audio and handlers_of[kind]:
+                self._processed(data)
+            return on_process(data)
+
+        def push(data: Any) -> Any:
+            microphone = self._microphone
+            if (
+                type(data.frame) is not plain_audio
+                or not microphone
+                or data.source is microphone[0]
+            ):
+                self._pushed(data)
+            return on_push(data)
+
+        async def end_and_clean_up() -> None:
+            await self.cleanup()
+            await cleanup()
+
+        hub.on_process_frame, hub.on_push_frame, hub.cleanup = process, push, end_and_clean_up
+
     async def on_process_frame(self, data: Any) -> None:
-        frame = data.frame
-        if (
-            not isinstance(frame, frames.InputAudioRawFrame)
-            and data.direction is FrameDirection.DOWNSTREAM
-        ):
-            self._processed(frame, data.processor, data.timestamp)
+        self._processed(data)
 
     async def on_push_frame(self, data: Any) -> None:
-        if compat.CAN_SKIP_REPEATS or self._is_new(data.frame):
-            self._pushed(data.frame, data.source, data.timestamp, data.direction)
+        self._pushed(data)
 
     async def cleanup(self) -> None:
         self._end()
         await super().cleanup()
 
     @never_raises
-    def _processed(self, frame: Any, processor: Any, timestamp: int) -> None:
-        if isinstance(frame, frames.StartFrame):
-            self._start(processor)
-        if handlers := self._on_process[type(frame)]:
-            now = self._time_of(timestamp, processor)
+    def _processed(self, data: Any) -> None:
+        frame = data.frame
+        handlers = self._on_process[type(frame)]
+        if handlers and data.direction is FrameDirection.DOWNSTREAM:
+            if isinstance(frame, frames.StartFrame):
+                self._start(data.processor)
+            now = self._time_of(data.timestamp, data.processor)
             for handle in handlers:
-                handle(frame, processor, now)
+                handle(frame, data.processor, now)
 
     @never_raises
-    def _pushed(self, frame: Any, source: Any, timestamp: int, direction: Any) -> None:
+    def _pushed(self, data: Any) -> None:
+        frame, source = data.frame, data.source
         if isinstance(frame, frames.InputAudioRawFrame):
-            self._caller_sent(frame, source, self._time_of(timestamp, source))
-        elif handlers := self._on_push[type(frame)]:
+            if self._microphone is None or source is self._microphone[0]:
+                self._caller_sent(frame, source, self._time_of(data.timestamp, source))
+        elif (handlers := self._on_push[type(frame)]) and self._is_new(frame):
             # Other frames that go upstream are the twins of ones that go downstream.
-            is_own = isinstance(frame, frames.ErrorFrame | frames.TranscriptionFrame)
-            if is_own or direction is FrameDirection.DOWNSTREAM:
-                now = self._time_of(timestamp, source)
+            is_own = isinstance(frame, (frames.ErrorFrame, frames.TranscriptionFrame))
+            if is_own or data.direction is FrameDirection.DOWNSTREAM:
+                now = self._time_of(data.timestamp, source)
                 for handle in handlers:
                     handle(frame, source, now)
 
@@ -119,11 +154,10 @@ class CallObserver(BaseObserver):  # type: ignore[misc]
             )
 
     def _is_new(self, frame: Any) -> bool:
+        """A frame is pushed again by each processor that passes it on, however much later."""
         if frame.id in self._seen:
             return False
-        self._seen[frame.id] = None
-        if len(self._seen) > _REMEMBERED_FRAMES:
-            self._seen.popitem(last=False)
+        self._seen[frame.id] = frame
         return True
 
     def _start(self, processor: Any) -> None:
@@ -141,8 +175,8 @@ class CallObserver(BaseObserver):  # type: ignore[misc]
     def _from_unix(self, unix_s: float) -> int:
         return self._clock.now() - round((time.time() - unix_s) * 1e9)
 
-    def _heard(self, sounds: list[Sound], stall: Stretch | None) -> None:
-        self._log.heard(sounds, stall)
+    def _heard(self, sounds: list[Sound], stalls: list[Stretch]) -> None:
+        self._log.heard(sounds, stalls)
         if not self._log.replaces:
             self._join_pipecats_trace()
         if not self._is_over:
