@@ -25,6 +25,7 @@ barge_in_ms = 800
 """
 
 
+@pytest.mark.realtime
 def test_a_call_is_understood_and_joined_to_the_agents_spans(tmp_path, cli):
     (tmp_path / "script.toml").write_text(SCRIPT)
     port = str(free_port())
