@@ -11,7 +11,8 @@ from otelvoice.analysis._results.calls import CallSummary, summarise
 from otelvoice.analysis._results.waterfall import Waterfall, waterfall
 from otelvoice.analysis._results.worst import WorstTurn, as_worst, worst_first
 from otelvoice.analysis._sources.call_recordings import CallRecording
-from otelvoice.analysis._turns.table import Turn, TurnTable, fingerprint
+from otelvoice.analysis._turns.hashes import fingerprint
+from otelvoice.analysis._turns.table import Turn, TurnTable
 from otelvoice.exporters._perfetto.details import Details
 
 MOST_TURNS = 500  # on one page

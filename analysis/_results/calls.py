@@ -10,8 +10,9 @@ from otelvoice._model.settings import SETTING_PREFIX
 from otelvoice._support.errors import UserError
 from otelvoice._support.text import suggest
 from otelvoice.analysis._results.worst import WorstTurn, as_worst, failure_in, ranking, worst_first
+from otelvoice.analysis._turns.hashes import fingerprint
 from otelvoice.analysis._turns.search import Search
-from otelvoice.analysis._turns.table import Floats, Indices, TurnTable, fingerprint
+from otelvoice.analysis._turns.table import Floats, Indices, TurnTable
 
 SORTS = ("start", "length", "turns", "worst", "failures")
 MOST_LISTED = 1_000

@@ -2,20 +2,26 @@
 
 import codecs
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, NamedTuple
+from typing import IO
 
 from otelvoice._support.errors import UserError
 from otelvoice._support.text import detect_text
 from otelvoice.analysis._sources.column_options import ColumnOptions
 from otelvoice.analysis._sources.compression import BLOCK_BYTES, blocks, buffered, unpacked
+from otelvoice.analysis._sources.span_sets import SpanSet
 
 MAX_DOCUMENT_BYTES = 512 * 2**20  # one line, or one JSON document: each is held in memory
 HEAD_BYTES = BLOCK_BYTES
 _WARNINGS_A_FILE = 5
 
 Warn = Callable[[str], None]
+Numbered = tuple[int, bytes]  # a line or a message
+# Gives the spans of many texts, and says which texts those were. It leaves any text that is not
+# wholly sound spans or, by returning None, all of them.
+Decode = Callable[[Iterable[bytes]], tuple[Sequence[SpanSet], Sequence[bool]] | None]
+Offer = Callable[[Iterator[Numbered], Decode], Iterator[Numbered]]
 
 
 class UnknownFormat(UserError):
@@ -62,16 +68,6 @@ class Skipped:
             self.warn(f"{self.name}: {len(self.places):,} lines skipped in all")
 
 
-class Shard(NamedTuple):
-    """The traces that one of several forked processes keeps."""
-
-    number: int = 0
-    parts: int = 1
-
-    def has(self, trace_id: str) -> bool:
-        return self.parts == 1 or hash(trace_id) % self.parts == self.number
-
-
 class InputFile:
     """The content of a file, unpacked. It can be read once; `head` is its start."""
 
@@ -80,16 +76,17 @@ class InputFile:
         name: str,
         file: IO[bytes],
         warn: Warn,
-        shard: Shard | None = None,
         columns: ColumnOptions | None = None,
     ) -> None:
-        self.shard = shard or Shard()  # a reader may skip other traces' spans
         self.columns = columns or ColumnOptions()
         self.name = name
         self.warn = warn
         self.skipped = Skipped(name, warn)
         self.explanations: list[str] = []  # of how it was read; these are not warnings
         self.only_primary = False
+        # A reader passes its texts through this, which may decode some elsewhere and keep their
+        # spans. Those come back empty, and the reader goes through the rest as ever.
+        self.offer: Offer = lambda texts, _: texts
         self._continue_with(unpacked(name, file, self.skipped.add_part))
 
     def _continue_with(self, stream: io.BufferedReader) -> None:

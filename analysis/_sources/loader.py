@@ -3,18 +3,21 @@
 import math
 import os
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 
-from otelvoice._assembly.compressing import CompressingAssembler
+import numpy as np
+
+from otelvoice._assembly.assembler import Assembler
 from otelvoice._assembly.mapped import MappedDialect
 from otelvoice._frameworks import dialects
 from otelvoice._model.build import build_record
-from otelvoice._model.record import Record
+from otelvoice._model.record import STATUSES, Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice._support.errors import UserError
@@ -27,22 +30,22 @@ from otelvoice.analysis._sources.files.recordings import (
 )
 from otelvoice.analysis._sources.folders import bytes_in, files_under, is_own_result
 from otelvoice.analysis._sources.input_file import (
+    Decode,
     InputFile,
     IsSecondary,
-    Shard,
+    Numbered,
     UnknownFormat,
     Unreadable,
     Warn,
 )
-from otelvoice.analysis._sources.map_check import MapCheck
 from otelvoice.analysis._sources.read import read
 from otelvoice.analysis._sources.source import Item, WholeCall
+from otelvoice.analysis._sources.spans.store import SpanStore
 from otelvoice.analysis._turns.table import Turn
-from otelvoice.analysis._turns.turn_store import TurnStore
+from otelvoice.analysis._turns.turn_store import TurnId, TurnStore
 
-_ITEMS_A_STEP = 500
+_ITEMS_A_STEP, _TEXTS_A_STEP, _TURNS_A_STEP = 250, 32, 2_000
 _SAME_START = 10**6  # ns; a record rounds its start
-_NAMES_KEPT = 1_000
 _NAMES_SHOWN = 10
 _SAME_CALLS = "which may be of the same calls as the other files"
 
@@ -68,27 +71,27 @@ class TurnLoader:
         warn: Warn,
         on_other_span: Callable[[Span], None] | None = None,
         options: ReadOptions | None = None,
-        shard: Shard | None = None,
+        processes: int = 1,
     ) -> None:
-        self._shard = shard or Shard()
         self._options = options = options or ReadOptions()
-        self.map_check = MapCheck(options.mapped) if options.mapped else None
+        self._spans = SpanStore(options.mapped, processes)
+        self.map_check = self._spans.map_check
         self.unread: list[str] = []  # each line or part of the input that could not be read
         self.explanations: dict[str, list[str]] = {}  # each, and the files that it is about
         self._files_used = 0  # counting one each time that it is named
         self._warn = warn
         self._on_other_span = on_other_span
-        self._assembler = CompressingAssembler(dialects(options.mapped))
+        self._shows_spans = bool(on_other_span or options.on_span)  # so each must be an object
+        self._groups_of = Assembler(dialects(options.mapped)).keys_of
         # Turns that came ready made. Those with ids may come again, or as spans too.
-        self._with_ids: dict[tuple[str | None, str | None, int], Turn] = {}
+        self._with_ids: dict[TurnId, Turn] = {}
         self._without_ids: list[Turn] = []
         self._calls: dict[str, WholeCall] = {}
         self._files_read: dict[Path, bool] = {}  # and whether each had anything in it
-        self._span_names: Counter[str] = Counter()
 
     def add_paths(self, paths: Sequence[Path]) -> None:
         recordings = []
-        with self._showing("reading", bytes_in(paths)):
+        with Progress("reading", bytes_in(paths)) as self._progress:
             for path in paths:
                 try:
                     is_folder = str(path) != "-" and os.path.isdir(path)
@@ -98,10 +101,6 @@ class TurnLoader:
                         raise
                     recordings.append(path)
         self._add_recordings(recordings, None)
-
-    def _showing(self, title: str, total: int) -> Progress:
-        self._progress = Progress(title, 0 if self._shard.number else total)
-        return self._progress
 
     def _add_folder(self, folder: Path) -> None:
         """A folder may hold several accounts of the same calls, so only the best kind is read."""
@@ -153,7 +152,7 @@ class TurnLoader:
         return recordings, secondary, unknown
 
     def _add_recordings(self, files: list[Path], folder: Path | None) -> None:
-        if files and not self._shard.number:
+        if files:
             records, unread = read_recordings(files, folder, self._options.recordings, self._warn)
             self.unread += unread
             for record in records:
@@ -164,36 +163,44 @@ class TurnLoader:
         for call in self._calls.values():
             for record in call.records:
                 self._add_turn(record, None)
-        store, turns = TurnStore(), self._turns()
-        with self._showing("building turns", len(self._assembler)) as progress:
-            while batch := list(islice(turns, _ITEMS_A_STEP)):
-                store.add(batch)
-                progress.reach(progress.total - len(self._assembler))
+        store = TurnStore()
+        self._spans.add_turns_to(store)
+        turns = chain(self._without_ids, self._not_in_spans(store) if self._with_ids else ())
+        while batch := list(islice(turns, _TURNS_A_STEP)):
+            store.add_turns(batch)
         return store
 
-    def _turns(self) -> Iterator[Turn]:
-        yield from self._without_ids
-        covered: dict[str | None, tuple[int, int]] = {}  # by a framework's spans, in each trace
-        for facts in self._assembler.drain():
-            if self._with_ids and "framework" in facts.labels:
-                start, end = covered.get(facts.trace_id, (facts.start, 0))
-                covered[facts.trace_id] = min(start, facts.start), max(end, facts.end or 0)
-            stored = self._with_ids.pop((facts.trace_id, facts.span_id, facts.position), None)
+    def _not_in_spans(self, store: TurnStore) -> list[Turn]:
+        """The turns that came ready made, without those that the spans tell as well."""
+        rows, with_ids, preferred = np.arange(len(store)), self._with_ids, []
+        is_incomplete = (store.column("status") == STATUSES.index("incomplete")).tolist()
+        for row, key in enumerate(store.ids(rows)):
+            stored = with_ids.pop(key, None)
             # Prefer the spans, unless some are missing and a stored record is complete.
-            if facts.problems and stored and stored[0].status != "incomplete":
-                yield stored
-            else:
-                yield build_record(facts), facts
-        for (trace_id, _, _), turn in self._with_ids.items():
+            if stored and is_incomplete[row] and stored[0].status != "incomplete":
+                ((_, facts),) = store.turns([row])
+                if facts and facts.problems:
+                    store.drop(row)
+                    preferred.append(stored)
+        traces = {trace_id for trace_id, _, _ in with_ids}
+        near = [row for row, key in enumerate(store.ids(rows)) if key[0] in traces]
+        covered: dict[str | None, tuple[int, int]] = {}  # by a framework's spans, in each trace
+        for first in range(0, len(near), _TURNS_A_STEP):
+            for _, facts in store.turns(near[first : first + _TURNS_A_STEP]):
+                if facts and "framework" in facts.labels:
+                    start, end = covered.get(facts.trace_id, (facts.start, 0))
+                    covered[facts.trace_id] = min(start, facts.start), max(end, facts.end or 0)
+        for (trace_id, _, _), turn in with_ids.items():
             # An earlier release, or a reading of the unfinished call, may have cut it up otherwise.
             start, end = covered.get(trace_id, (0, 0))
             if not start - _SAME_START < (turn[0].start_unix_ms or -math.inf) * 1e6 < end:
-                yield turn
+                preferred.append(turn)
+        return preferred
 
     def what_was_found(self) -> str:
-        if not self._span_names:
+        if not self._spans.span_names:
             return "it holds no spans, turn records or recorded turns"
-        names = [repr(name) for name, _ in self._span_names.most_common()]
+        names = [repr(name) for name, _ in self._spans.span_names.most_common()]
         found = f"the spans found are {_some(names, _NAMES_SHOWN)}"
         if self._options.mapped:
             return f"no span is the turn that the map names; {found}"
@@ -208,8 +215,10 @@ class TurnLoader:
         try:
             with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
                 name = "stdin" if is_stdin else str(path)
-                opened = InputFile(name, file, self._warn, self._shard, self._options.columns)
+                opened = InputFile(name, file, self._warn, self._options.columns)
                 opened.only_primary = only_primary
+                if not self._shows_spans:
+                    opened.offer = partial(self._offer, file, self._progress.done)
                 items, before = read(opened), self._progress.done
                 while batch := list(islice(items, _ITEMS_A_STEP)):
                     self.add_items(batch)
@@ -223,26 +232,33 @@ class TurnLoader:
         self._files_read[real_path] = bool(opened.head)
         self._files_used += bool(opened.head)
 
+    def _offer(
+        self, file: IO[bytes], before: float, texts: Iterator[Numbered], decode: Decode
+    ) -> Iterator[Numbered]:
+        for count, numbered in enumerate(self._spans.add_texts(texts, decode)):
+            if not count % _TEXTS_A_STEP and file.seekable():
+                self._progress.reach(before + file.tell())
+            yield numbered
+
     def add_items(self, items: Iterable[Item]) -> None:
-        is_ours, add, names = self._shard.has, self._assembler.add, self._span_names
-        on_span = self._options.on_span
-        for item in items:
-            if isinstance(item, WholeCall):
-                if is_ours(item.key):
+        items = iter(items)
+        while batch := list(islice(items, _ITEMS_A_STEP)):
+            spans = [item for item in batch if isinstance(item, Span)]
+            self._spans.add(spans)
+            for span in spans if self._shows_spans else ():
+                self._show(span)
+            for item in batch if len(spans) < len(batch) else ():
+                if isinstance(item, WholeCall):
                     best = self._calls.get(item.key, item)
                     self._calls[item.key] = max(item, best, key=WholeCall.fullness)
-            elif not isinstance(item, Span):
-                if is_ours((item.trace_id or "").lower() if item.span_id else ""):
+                elif not isinstance(item, Span):
                     self._add_turn(*_as_turn(item))
-            elif is_ours(item.trace_id):
-                if len(names) < _NAMES_KEPT:
-                    names[item.name] = names.get(item.name, 0) + 1
-                if self.map_check:
-                    self.map_check.see(item)
-                if on_span:
-                    on_span(item)
-                if add(item) is None and self._on_other_span:
-                    self._on_other_span(item)
+
+    def _show(self, span: Span) -> None:
+        if self._options.on_span:
+            self._options.on_span(span)
+        if self._on_other_span and not self._groups_of(span):
+            self._on_other_span(span)
 
     def _add_turn(self, record: Record, facts: TurnFacts | None) -> None:
         if not (record.trace_id and record.span_id):

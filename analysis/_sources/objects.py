@@ -83,10 +83,14 @@ class ObjectReader:
         """The faster way, for a format that has one."""
         for each in self._formats:
             read = each.read_text if isinstance(each, JsonFormat) else None
-            if read and (items := read(text, self._file.shard)) is not None:
+            if read and (items := read(text)) is not None:
                 self._has_items = True
                 return list(items)
         return None
+
+    def note_spans(self) -> None:
+        """The file has spans that were read elsewhere."""
+        self._has_items = True
 
     def add(self, value: Any, line: int, *, is_logged: bool = False) -> list[Item]:
         items: list[Item] = []

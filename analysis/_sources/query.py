@@ -16,16 +16,14 @@ from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
 from otelvoice.analysis._recordings.options import RecordingOptions
 from otelvoice.analysis._sources.column_options import ColumnOptions
-from otelvoice.analysis._sources.input_file import Shard, Warn
+from otelvoice.analysis._sources.input_file import Warn
 from otelvoice.analysis._sources.loader import ReadOptions, TurnLoader
-from otelvoice.analysis._sources.map_check import MapCheck
-from otelvoice.analysis._sources.parallel import other_shards, processes_for
+from otelvoice.analysis._sources.parallel import usable_processes
 from otelvoice.analysis._sources.registry import DATABASES
 from otelvoice.analysis._sources.source import Database
 from otelvoice.analysis._turns.measures import Measures
 from otelvoice.analysis._turns.selection import Selection
 from otelvoice.analysis._turns.table import TurnTable
-from otelvoice.analysis._turns.turn_store import TurnStore
 
 UNREAD = "a line or a part of the input could not be read"
 
@@ -56,44 +54,27 @@ class Query:
         """
         names = [str(path) for path in self.traces if not _database_kind(path)]
         urls = [str(path) for path in self.traces if _database_kind(path)]
-        paths = list(map(Path, names))
-        may_fork = self.may_fork and not (urls or on_other_span or on_span)
-        count = processes_for(paths) if may_fork else 1
         options = ReadOptions(self.mapped, ColumnOptions.of(self.columns), self.recordings, on_span)
-
-        def read(shard: Shard) -> TurnLoader:
-            warn = self.warn if not shard.number else lambda _: None
-            loader = TurnLoader(warn, on_other_span, options, shard)
-            loader.add_paths(paths)
-            return loader
-
-        def read_other(shard: Shard) -> tuple[TurnStore, MapCheck | None]:
-            return (loader := read(shard)).store(), loader.map_check
-
-        with other_shards(count, read_other) as others:
-            loader = read(Shard(0, count))
-            for database in map(self._connect, urls):
-                loader.add_items(database.items(is_mapped=self.mapped is not None))
-                names.append(
-                    database.name
-                    + " that match" * bool(self.selection.where or self.selection.has_window)
-                )
-            store = loader.store()
-            for part, map_check in others:
-                store.extend(part)
-                if loader.map_check and map_check:
-                    loader.map_check.add(map_check)
-        if not store.rows:
+        processes = usable_processes() if self.may_fork and not urls else 1
+        loader = TurnLoader(self.warn, on_other_span, options, processes)
+        loader.add_paths(list(map(Path, names)))
+        for database in map(self._connect, urls):
+            loader.add_items(database.items(is_mapped=self.mapped is not None))
+            names.append(
+                database.name
+                + " that match" * bool(self.selection.where or self.selection.has_window)
+            )
+        if not (store := loader.store()):
             raise UserError(f"no turns in {', '.join(names)}: {loader.what_was_found()}")
         if (unused := options.columns.unused()) and not self.is_one_side:
             raise UserError(unused)
-        read_count = len(store.span_ids)
-        if with_unread:
-            store.add([(_unread_turn(place), None) for place in loader.unread])
+        read_count = len(store)
+        if with_unread and loader.unread:
+            store.add_turns([(_unread_turn(place), None) for place in loader.unread])
         every = store.table()
         picked = self.selection.pick(every.take(every.rows < read_count))
         self._tell(loader, picked, unused and f"{', '.join(names)}: {unused}")
-        return picked.with_rows(np.arange(read_count, len(every)))
+        return picked.with_rows(np.arange(read_count, len(store)))
 
     def _tell(self, loader: TurnLoader, picked: TurnTable, unused_column: str | None) -> None:
         for text, files in loader.explanations.items():

@@ -6,6 +6,7 @@ from itertools import islice
 
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources import registry
+from otelvoice.analysis._sources.files.otlp_json import decode_sets
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
 from otelvoice.analysis._sources.json_values import json_texts, parse_json
 from otelvoice.analysis._sources.objects import ObjectReader
@@ -22,7 +23,7 @@ _ROWS_TRIED = 200
 
 def read(file: InputFile) -> Iterator[Item]:
     """A bad line costs that line. A file with no good one raises `UnknownFormat`."""
-    has_any = file.shard.parts > 1  # another process may have taken the items
+    has_any = False
     for item in _items(file) if file.head else ():
         has_any = True
         yield item
@@ -70,7 +71,11 @@ def _in_table(table: Table, file: InputFile) -> Iterator[Item]:
 
 def _in_text(file: InputFile) -> Iterator[Item]:
     reader = ObjectReader(file)
-    for count, (line, text) in enumerate(with_printed_fields(json_texts(file))):
+    texts = file.offer(with_printed_fields(json_texts(file)), decode_sets)
+    for count, (line, text) in enumerate(texts):
+        if not text:
+            reader.note_spans()
+            continue
         try:
             yield from _in_line(reader, line, text)
         except UnknownFormat:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
-from otelvoice.analysis._sources.input_file import InputFile, Shard, Warn
+from otelvoice.analysis._sources.input_file import InputFile, Warn
 from otelvoice.analysis._sources.table import Row, Rows, Table
 from otelvoice.analysis._turns.measures import Measures
 
@@ -55,7 +55,7 @@ class JsonFormat:
     recognises: Callable[[dict[str, Any]], bool]
     read: Callable[[dict[str, Any]], Sequence[Item]]  # raises `ValueError` for a damaged one
     # A faster way, from the JSON's text. None leaves the object to `read`.
-    read_text: Callable[[bytes, Shard], Sequence[Item] | None] | None = None
+    read_text: Callable[[bytes], Sequence[Item] | None] | None = None
     in_logs: bool = False  # then the file's other lines are skipped with no warning
     is_primary: bool = True  # see `IsSecondary`
     # Smaller objects to try one by one, if the whole is damaged.

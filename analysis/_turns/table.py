@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
-from hashlib import blake2b
+from functools import cached_property
 from struct import Struct
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,8 @@ from otelvoice._model.coverage import STATUS_COVERED
 from otelvoice._model.leftovers import LEFTOVERS
 from otelvoice._model.record import METRICS, PATH, STAGE_OF_KIND, STAGES, STATUSES, Record
 from otelvoice._model.turn import TurnFacts, tidy_ms
-from otelvoice._support.encoding import encode_json
 from otelvoice._support.errors import UserError
+from otelvoice.analysis._turns.hashes import fingerprint
 from otelvoice.analysis._turns.labels import FIELDS, field_named, label, listed
 from otelvoice.analysis._turns.statistics import Sample
 from otelvoice.analysis._turns.tallies import (
@@ -56,11 +56,15 @@ _pack = Struct(f"{len(COLUMNS)}d").pack
 
 def row_of(record: Record) -> bytes:
     """One number for each of `COLUMNS`. Unknown is NaN."""
+    return _pack(*[math.nan if value is None else value for value in values_of(record)])
+
+
+def values_of(record: Record, fingerprint: Callable[[Any], Any] = fingerprint) -> Sequence[Any]:
     path, estimated = record.path or {}, 0
     if record.inferred:
         estimated = sum(record.is_estimate(name) << bit for bit, name in enumerate(METRICS))
     call = fingerprint(record.call_id)
-    values = (
+    return (
         record.time,
         record.last_time,
         _STATUS[record.status],
@@ -76,17 +80,6 @@ def row_of(record: Record) -> bytes:
         *_segments(record),
         *map(path.get, KINDS),
     )
-    return _pack(*[math.nan if value is None else value for value in values])
-
-
-def fingerprint(value: object) -> int:
-    return _hash(encode_json(value))
-
-
-@lru_cache(4_096)
-def _hash(text: bytes) -> int:
-    """53 bits, which a float holds exactly."""
-    return int.from_bytes(blake2b(text, digest_size=7).digest(), "big") >> 3
 
 
 def _segments(record: Record) -> list[float | None]:

@@ -1,71 +1,146 @@
-"""The turns that have been read. Past the first two thousand, they are kept compressed."""
+"""The turns that have been read: their columns, and where each whole turn can be had again."""
 
-import zlib
-from dataclasses import dataclass, field
-from functools import lru_cache
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import Protocol
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from otelvoice._model.build import build_record
 from otelvoice._model.record import Record
 from otelvoice._model.turn import TurnFacts
-from otelvoice.analysis._turns.table import Turn, TurnTable, row_of
+from otelvoice.analysis._turns.packing import Packed, Packer
+from otelvoice.analysis._turns.rows import Rows, rows_one_by_one
+from otelvoice.analysis._turns.table import Floats, Indices, Turn, TurnTable
 
-_KEPT_UNCOMPRESSED = 2_000
-_TURNS_A_BATCH = 32
+TurnId = tuple[str | None, str | None, int]  # of its trace and its span, and its position there
+Stored = tuple[Record | None, TurnFacts | None]  # a record that has facts can be built again
 
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(tuple[Record | None, TurnFacts | None]).decode
-_split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+_TURNS_A_BATCH = 8
+_TURNS_REMEMBERED = 2_000  # the views of a small input ask for the same turns again and again
+_IDS_AT_ONCE = 10_000
+
+_TURNS, _IDS = Packer[Sequence[Stored]](list[Stored]), Packer[list[TurnId]](list[TurnId])
 
 
-@dataclass
-class TurnStore:
-    rows: bytearray = field(default_factory=bytearray)
-    span_ids: list[str] = field(default_factory=list)
-    # For each turn, the batch that holds it and its place there.
-    _batches: list[bytes | list[Turn]] = field(default_factory=list)
-    _places: bytearray = field(default_factory=bytearray)
+class Turns(Protocol):
+    """Some turns, in whatever form is smallest. The places that it is given are in order."""
 
-    def add(self, turns: list[Turn]) -> None:
+    def __len__(self) -> int: ...
+
+    def turns(self, places: Indices) -> Sequence[Turn]: ...
+
+    def ids(self, places: Indices) -> Sequence[TurnId]: ...
+
+
+class PackedTurns:
+    def __init__(self, turns: Sequence[Stored], *, are_few: bool) -> None:
+        """Unless the input is small, the turns are compressed."""
+        self._batches: list[Packed] = []
         for start in range(0, len(turns), _TURNS_A_BATCH):
-            part = turns[start : start + _TURNS_A_BATCH]
-            self._batches += [
-                part if len(self._batches) < _KEPT_UNCOMPRESSED else _compressed(part)
-            ] * len(part)
-            self._places += bytes(range(len(part)))
-        for record, _ in turns:
-            self.rows += row_of(record)
-            self.span_ids.append(
-                f"{record.span_id or '':.16}{record.position:4}" if record.time else ""
-            )
+            batch = turns[start : start + _TURNS_A_BATCH]
+            least = [(None if facts else record, facts) for record, facts in batch]
+            self._batches.append((batch,) if are_few else _TURNS.packed(least))
+        about = (facts or record for record, facts in turns)
+        self._ids = _IDS.packed([(it.trace_id, it.span_id, it.position) for it in about if it])
+        self._count = len(turns)
 
-    def extend(self, other: "TurnStore") -> None:
-        self.rows += other.rows
-        self.span_ids += other.span_ids
-        self._batches += other._batches
-        self._places += other._places
+    def __len__(self) -> int:
+        return self._count
+
+    def turns(self, places: Indices) -> list[Turn]:
+        turns: list[Turn] = []
+        for number, own in groupby(places.tolist(), lambda place: place // _TURNS_A_BATCH):
+            batch = _TURNS.unpacked(self._batches[number])
+            for record, facts in (batch[place % _TURNS_A_BATCH] for place in own):
+                turns.append((record or build_record(facts), facts))
+        return turns
+
+    def ids(self, places: Indices) -> list[TurnId]:
+        ids = _IDS.unpacked(self._ids)
+        return [ids[place] for place in places.tolist()]
+
+
+class TurnStore:
+    """A turn's row is its number among all that were added."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, bytearray] = {}  # these grow in place, where arrays are copied
+        self._parts: list[Turns] = []
+        self._starts = [0]  # the first row of each part, and then the count
+        self._dropped: list[int] = []
+        self._remembered: dict[int, Turn] = {}
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def add(self, turns: Turns, rows: Iterable[Rows]) -> None:
+        """`rows` may come in several pieces."""
+        count = len(self)
+        for some in rows:
+            for name, values in some.items():
+                column = self._padded(name, count)
+                column += values.data
+            count += len(some.get("status", ()))
+        self._parts.append(turns)
+        self._starts.append(count)
+
+    def add_turns(self, turns: Sequence[Turn]) -> None:
+        packed = PackedTurns(turns, are_few=len(self) + len(turns) <= _TURNS_REMEMBERED)
+        self.add(packed, [rows_one_by_one(record for record, _ in turns)])
+
+    def drop(self, row: int) -> None:
+        self._dropped.append(row)
+
+    def _padded(self, name: str, count: int) -> bytearray:
+        column = self._columns.setdefault(name, bytearray())
+        if missing := count - len(column) // 8:
+            column += np.full(missing, math.nan).data
+        return column
+
+    def column(self, name: str) -> Floats:
+        """No turn can be added while the result is in use."""
+        if name not in self._columns:
+            return np.broadcast_to(math.nan, len(self))
+        return np.frombuffer(self._padded(name, len(self)))
+
+    def turns(self, rows: Sequence[int]) -> list[Turn]:
+        found = self._remembered if len(self) <= _TURNS_REMEMBERED else {}
+        new = np.array(sorted({row for row in rows if row not in found}), np.intp)
+        for part, places, own in self._by_part(new):
+            found.update(zip(own.tolist(), part.turns(places), strict=True))
+        return [found[row] for row in rows]
+
+    def ids(self, rows: Indices) -> Iterator[TurnId]:
+        """Of rows in order."""
+        for part, places, _ in self._by_part(rows):
+            for start in range(0, len(places), _IDS_AT_ONCE):
+                yield from part.ids(places[start : start + _IDS_AT_ONCE])
+
+    def _by_part(self, rows: Indices) -> Iterator[tuple[Turns, Indices, Indices]]:
+        edges = pairwise(np.searchsorted(rows, self._starts).tolist())
+        for part, start, (first, last) in zip(self._parts, self._starts, edges, strict=False):
+            if first < last:
+                yield part, rows[first:last] - start, rows[first:last]
 
     def table(self) -> TurnTable:
         """In time order. Records with no time of day stay in the order in which they were read."""
-        batches, places = self._batches, self._places
-        contents = lru_cache(64)(lambda batch: _split(zlib.decompress(batch)))
+        times = np.nan_to_num(self.column("time"))
+        order = np.argsort(times, kind="stable")
+        times = times[order]
+        is_tied: NDArray[np.bool_] = np.zeros(len(order) + 1, np.bool_)
+        is_tied[1:-1] = (times[1:] == times[:-1]) & (times[1:] != 0)
+        if len(tied := np.flatnonzero(is_tied[1:] | is_tied[:-1])):
+            rows = np.sort(order[tied])
+            ids = np.fromiter(map(_order_among_ties, self.ids(rows)), "S32", len(rows))
+            order[tied] = rows[np.lexsort((ids, self.column("time")[rows]))]
+        if self._dropped:
+            order = order[~np.isin(order, self._dropped)]
+        return TurnTable(self.column, order, self.turns)
 
-        def turn_at(row: int) -> Turn:
-            if not isinstance(batch := batches[row], bytes):
-                return batch[places[row]]
-            record, facts = _unpack(contents(batch)[places[row]])
-            return record or build_record(facts), facts  # type: ignore[arg-type]
 
-        frame = TurnTable.of_rows(self.rows, lambda rows: list(map(turn_at, rows)))
-        return frame.take(
-            np.lexsort((np.array(self.span_ids, "U20"), np.nan_to_num(frame["time"])))
-        )
-
-
-def _compressed(turns: list[Turn]) -> bytes | list[Turn]:
-    try:  # a record that has facts is not kept, as it can be built again
-        return zlib.compress(_pack([(None, turn[1]) if turn[1] else turn for turn in turns]), 1)
-    except (TypeError, ValueError, OverflowError):  # such as a label of 30 digits
-        return turns
+def _order_among_ties(turn: TurnId) -> bytes:
+    trace_id, span_id, position = turn
+    return f"{span_id or '':.16}{position:4}{trace_id}".encode(errors="replace")

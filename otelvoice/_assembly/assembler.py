@@ -24,9 +24,6 @@ class _Replaced:
     def drop_old_facts(self) -> None:
         pass
 
-    def packed(self) -> None:
-        return None
-
 
 class Assembler:
     def __init__(self, dialects: Sequence[Dialect] = ()) -> None:

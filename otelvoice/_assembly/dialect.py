@@ -1,12 +1,11 @@
 """What a framework must supply for its spans to be understood."""
 
-from collections.abc import Callable, Hashable
-from typing import Protocol
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol
 
+from otelvoice._assembly.calls import Fact
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
-
-Unpack = Callable[[bytes], "Group"]
 
 
 class Group(Protocol):
@@ -20,9 +19,6 @@ class Group(Protocol):
     def drop_old_facts(self) -> None:
         """Live, once its turns are written: let old facts go if there are very many."""
 
-    def packed(self) -> tuple[Unpack, bytes] | None:
-        """The same in less memory, if it can be."""
-
 
 class Dialect(Protocol):
     @property
@@ -32,3 +28,12 @@ class Dialect(Protocol):
         """None for a span that is not this dialect's."""
 
     def new_group(self, span: Span) -> Group: ...
+
+
+class TraceDialect(Dialect, Protocol):
+    """Its groups are whole traces. A span's name and keys alone say whether it is this one's."""
+
+    def fact_of(self, span: Span) -> Fact: ...
+
+    def turns_in(self, trace_id: str, service: Any, facts: Sequence[Fact]) -> list[TurnFacts]:
+        """What a group of these facts' spans would give."""

@@ -1,14 +1,15 @@
 """The spans in which otelvoice adds what it heard to a framework's own trace, read back."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from typing import Any
 
 from otelvoice._assembly.calls import Call
 from otelvoice._assembly.conversation.events import Conversation, Sound, Stretch
+from otelvoice._assembly.readings import Keys, Reading, always
 from otelvoice._assembly.values import as_flag, as_number
 from otelvoice._model import names
 from otelvoice._model.settings import SETTING_PREFIX
-from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 
 SPAN_NAMES = (
@@ -20,14 +21,16 @@ SPAN_NAMES = (
 )
 
 
-def extract(span: Span) -> dict[str, Any]:
-    values = {
-        key.removeprefix(names.SOUND_PREFIX): as_flag(value) or as_number(value)
-        for key, value in span.attributes.items()
-        if key.startswith(names.SOUND_PREFIX)
-    }
-    settings = {key: v for key, v in span.attributes.items() if key.startswith(SETTING_PREFIX)}
-    return values | {"live": True, "settings": settings}
+def readings(keys: Keys) -> Iterator[Reading | None]:
+    yield always("live")
+    yield keys.mapping("settings", (key for key in keys.all if key.startswith(SETTING_PREFIX)))
+    for key in keys.all:
+        if key.startswith(names.SOUND_PREFIX):
+            yield keys.first(key.removeprefix(names.SOUND_PREFIX), key, make=_flag_or_number)
+
+
+def _flag_or_number(value: Any) -> Any:
+    return as_flag(value) or as_number(value)
 
 
 def add_to(conversation: Conversation, call: Call) -> None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
@@ -90,6 +90,15 @@ class MappedDialect:
     def new_group(self, span: Span) -> "_MappedTrace":
         return _MappedTrace(self, span.trace_id)
 
+    def fact_of(self, span: Span) -> Fact:
+        return Fact.of(span, self.extract(span))
+
+    def turns_in(self, trace_id: str, service: Any, facts: Sequence[Fact]) -> list[TurnFacts]:
+        trace = _MappedTrace(self, trace_id)
+        for fact in facts:
+            trace.add_fact(fact)
+        return trace.turns()
+
     def extract(self, span: Span) -> dict[str, Any]:
         values: dict[str, Any] = {}
         attribute = span.attributes.get
@@ -112,7 +121,7 @@ class MappedDialect:
             }
         for name, moment in self.instants.items():
             if not values.get("discarded") and matches(span.name, self.spans_of(moment)):
-                found = [(name, Instant(time, moment.estimated)) for time in moment.times(span)]
+                found = [(name, time, moment.estimated) for time in moment.times(span)]
                 values.setdefault("marks", []).extend(found)
         return {key: value for key, value in values.items() if value}
 
@@ -136,12 +145,12 @@ class _MappedTrace:
         self._facts: dict[str, Fact] = {}
 
     def add(self, span: Span) -> None:
-        self._parents[span.span_id] = span.parent_id
-        if values := self._dialect.extract(span):
-            self._facts[span.span_id] = Fact.of(span, values)
+        self.add_fact(self._dialect.fact_of(span))
 
-    def packed(self) -> None:
-        return None
+    def add_fact(self, fact: Fact) -> None:
+        self._parents[fact.id] = fact.parent
+        if fact.values:
+            self._facts[fact.id] = fact
 
     def drop_old_facts(self) -> None:
         pass
@@ -166,9 +175,9 @@ class _MappedTrace:
             turn.outcome, turn.failure = "error", span.failure
         turn.labels = dict(span.values.get("labels", {}))
         marks = [found for fact in members for found in fact.values.get("marks", ())]
-        for name, instant in sorted(marks, key=lambda found: found[1].time):
+        for name, time, estimated in sorted(marks, key=lambda found: found[1]):
             if name in _LAST_COUNTS or name not in turn.marks:
-                turn.marks[name] = instant
+                turn.marks[name] = Instant(time, estimated)
         for fact in members:
             if "kind" in fact.values:
                 _add_stage(turn, fact)

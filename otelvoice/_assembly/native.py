@@ -3,10 +3,9 @@
 from collections.abc import Hashable
 from typing import Any, get_args
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 from msgspec.structs import replace
 
-from otelvoice._assembly.dialect import Unpack
 from otelvoice._assembly.values import (
     as_count,
     as_counts,
@@ -18,7 +17,7 @@ from otelvoice._assembly.values import (
 )
 from otelvoice._model import names
 from otelvoice._model.record import TOTALS
-from otelvoice._model.span import Span
+from otelvoice._model.span import Event, Span
 from otelvoice._model.turn import Endpoint, Instant, Outcome, TurnFacts, Work, to_ms
 
 _OUTCOMES: dict[Any, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
@@ -32,6 +31,36 @@ _SELDOM = frozenset(
         *(names.STAGE_LEADING_SILENCE, names.AUDIO_MS),
     )
 )
+# Totals are for back ends to chart. Records are made afresh, as a later span may revise a turn.
+_TOTALS = frozenset((*TOTALS.values(), names.STATUS, names.INFERRED)) - {TOTALS["loop_lag_ms"]}
+# Besides those of `voice.`
+_READ_OF_STAGES = frozenset((names.CONVERSATION, names.AUDIO_MS, names.ERROR_TYPE, _TOOL, _MODEL))
+_CARRIED = frozenset(
+    (
+        *(names.TURN_ID, *_TEXTS, TOTALS["loop_lag_ms"], names.SILENCE_MS, names.STAGE_FIRST_MS),
+        *(names.STAGE_INPUT_MS, names.STAGE_ITEMS, names.STAGE_CONSUMER_WAIT_MS),
+    )
+)
+
+
+def is_turn(span: Span) -> bool:
+    return span.name == names.TURN_SPAN and names.FORMAT in span.attributes
+
+
+def reads(span: Span, key: str) -> bool:
+    """Whether this attribute of one of the dialect's spans can make a difference."""
+    if key.startswith(names.PREFIX):
+        return key not in _TOTALS and key != names.STAGE_LAST_MS
+    return key in _READ_OF_STAGES or names.STAGE not in span.attributes or is_turn(span)
+
+
+def reads_event(event: Event) -> bool:
+    return event.name.startswith(names.PREFIX) or event.name == "exception"
+
+
+def carries(key: str) -> bool:
+    """Whether the attribute is a label, an id, words or a measure, and so may be `Many`."""
+    return key in _CARRIED or not (key.startswith(names.PREFIX) or key == names.ERROR_TYPE)
 
 
 class NativeDialect:
@@ -46,7 +75,7 @@ class NativeDialect:
 
 
 def _turn_span_id(span: Span) -> str | None:
-    if span.name == names.TURN_SPAN and names.FORMAT in span.attributes:
+    if is_turn(span):
         return span.span_id
     return span.parent_id if names.INDEX in span.attributes else None
 
@@ -61,11 +90,11 @@ class NativeTurn(Struct, array_like=True, gc=False):
 
     def add(self, span: Span) -> None:
         facts, attributes = self._facts, span.attributes
-        is_turn = span.span_id == facts.span_id
-        index = -1 if is_turn else as_count(attributes[names.INDEX])
+        is_own = span.span_id == facts.span_id
+        index = -1 if is_own else as_count(attributes[names.INDEX])
         if index is None or index in self._seen:
             return
-        if is_turn or not self._seen:
+        if is_own or not self._seen:
             facts.id = as_string(attributes.get(names.TURN_ID))
             facts.conversation = as_string(attributes.get(names.CONVERSATION))
             if service := span.resource.get(names.SERVICE):
@@ -73,23 +102,17 @@ class NativeTurn(Struct, array_like=True, gc=False):
         self._seen.add(index)
         if index >= self._children:
             self._children = index + 1
-        if is_turn:
+        if is_own:
             self._add_turn(span)
         elif span.start < facts.start and facts.end is None:
             facts.start = span.start
-        if is_turn or (kind := attributes.get(names.STAGE)) is None:
+        if is_own or names.STAGE not in attributes:
             self._add_news(span, index)
         elif names.ENDPOINT_DECISION in attributes:
             known = names.SILENCE_MS in attributes
             facts.endpoints.append(Endpoint(index, span.end, span.start if known else None))
-        else:
+        elif (kind := attributes[names.STAGE]) is not None:
             facts.work.append(_work(span, index, str(kind)))
-
-    def packed(self) -> tuple[Unpack, bytes] | None:
-        try:
-            return _unpack, _pack(self)
-        except (TypeError, ValueError, OverflowError):  # such as a label of 30 digits
-            return None
 
     def drop_old_facts(self) -> None:
         pass
@@ -127,8 +150,8 @@ class NativeTurn(Struct, array_like=True, gc=False):
             self._facts.cut_off = False
         if notes := span.attributes.get(names.TURN_NOTES):
             self._facts.notes = str(notes).splitlines()
-        last_event = span.events[-1].attributes if span.events else {}
-        if problem := span.attributes.get(names.TURN_PROBLEM) or last_event.get(names.TURN_PROBLEM):
+        told = next((e.attributes for e in span.events if e.name == names.TURN_PROBLEM), {})
+        if problem := span.attributes.get(names.TURN_PROBLEM) or told.get(names.TURN_PROBLEM):
             self._facts.problems.append(str(problem))
         self._children = max(
             self._children, as_count(span.attributes.get(names.TURN_CHILDREN)) or 0
@@ -150,9 +173,6 @@ class NativeTurn(Struct, array_like=True, gc=False):
                 self._facts.marks.setdefault(event.name.removeprefix(names.MARK_PREFIX), instant)
 
 
-_pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder(NativeTurn).decode
-
-
 def _outcome(span: Span) -> Outcome:
     return _OUTCOMES.get(as_string(span.attributes.get(names.OUTCOME)), "ok")
 
@@ -161,7 +181,7 @@ def _work(span: Span, index: int, kind: str) -> Work:
     attributes, start = span.attributes, span.start
     work = Work(index, kind, start, span.end, span_id=span.span_id)
     if name := attributes.get(_TOOL) or attributes.get(_MODEL):
-        work.name = str(name)
+        work.name = as_string(name)
     if names.STAGE_FIRST_MS in attributes:
         work.first_output = ms_after(start, attributes[names.STAGE_FIRST_MS])
         work.first_estimated = as_flag(attributes.get(names.STAGE_FIRST_ESTIMATED))

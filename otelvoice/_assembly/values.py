@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from otelvoice._model import names
+from otelvoice._model.many import Many
 from otelvoice._model.record import LONGEST_WAIT_MS
 from otelvoice._model.span import Span
 from otelvoice._model.turn import NS_PER_MS, failure_text
@@ -15,6 +16,8 @@ def as_number(value: Any) -> float | None:
         return value
     if value is None or isinstance(value, bool):
         return None
+    if isinstance(value, Many):
+        return value.as_number()
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -26,7 +29,7 @@ def as_count(value: Any) -> int | None:
     if type(value) is int and 0 <= value < 2**53:
         return value
     number = as_number(value)
-    return None if number is None or number < 0 else int(number)
+    return None if number is None or number < 0 else math.trunc(number)
 
 
 def as_counts(value: Any) -> tuple[int, ...]:
@@ -41,7 +44,9 @@ def as_flag(value: Any) -> bool:
 
 
 def as_string(value: Any) -> str | None:
-    return None if value is None else str(value)
+    if value is None or type(value) is str:
+        return value
+    return value.as_string() if isinstance(value, Many) else str(value)
 
 
 def failure_of(span: Span) -> str | None:

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from otelvoice._model.many import Many
+
 NS_PER_MS = 1_000_000
 NO_REPLY_AFTER_NS = 2_000 * NS_PER_MS  # a user who speaks again sooner had not finished
 SPEECH_TO_SPEECH = "speech_to_speech"  # the kind of work of a model that both listens and speaks
@@ -112,13 +114,15 @@ def failure_text(kind: str, message: str) -> str | None:
 
 def to_ms(nanoseconds: int) -> float:
     """To the microsecond. Whole numbers give what `round` does in a fifth of its time."""
+    if type(nanoseconds) is not int and isinstance(nanoseconds, Many):
+        return nanoseconds.to_ms()
     if nanoseconds % 1000 == 500 or not -_EXACT < nanoseconds < _EXACT:
         return round(nanoseconds / NS_PER_MS, 3)
     return (nanoseconds + 500) // 1000 / 1000
 
 
 def whole_microseconds(nanoseconds: int) -> int:
-    if nanoseconds % 1000 == 500:
+    if type(nanoseconds) is not int or nanoseconds % 1000 == 500:
         return round(to_ms(nanoseconds) * 1000)
     return (nanoseconds + 500) // 1000
 

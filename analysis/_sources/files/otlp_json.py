@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +12,9 @@ from msgspec import DecodeError, Struct, convert
 from msgspec.json import Decoder
 
 from otelvoice._model.span import Event, Span
-from otelvoice.analysis._sources.input_file import Shard
+from otelvoice.analysis._sources.files.otlp_sets import OtlpSpans
 from otelvoice.analysis._sources.source import JsonFormat
+from otelvoice.analysis._sources.span_sets import SpanSet
 from otelvoice.analysis._sources.table import objects_in
 from otelvoice.analysis._sources.vocabulary import camel_case
 
@@ -89,34 +91,91 @@ _FAILED = (2, "STATUS_CODE_ERROR")
 _decode = Decoder(_Request, strict=False).decode
 
 
-def decode_spans(text: bytes, shard: Shard | None = None) -> list[Span]:
+def decode_spans(text: bytes) -> list[Span]:
     """Raises `ValueError` unless `text` is one request, with the specification's field names."""
-    return _spans_of(_decode(text), shard or Shard())
+    return _spans_of(_decode(text))
 
 
-def _spans_of(request: _Request, shard: Shard) -> list[Span]:
-    spans = []
+def decode_sets(texts: Iterable[bytes]) -> tuple[list[SpanSet], list[bool]] | None:
+    """See `Decode`."""
+    requests = list(map(_request_in, texts))
+    try:
+        spans = _columns_of(filter(None, requests))
+    except ValueError:
+        return None
+    return spans.sets(), list(map(bool, requests))
+
+
+def _request_in(text: bytes) -> _Request | None:
+    if text[:1] == b"{" and b'"resourceSpans"' in text[:32]:
+        with suppress(ValueError, DecodeError, RecursionError):
+            return _decode(text)
+    return None
+
+
+def _scopes_of(request: _Request) -> Iterator[tuple[dict[str, Any], list[_Span]]]:
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes if group.resource else None)
         for scope in group.scope_spans or group.instrumentation_library_spans or ():
-            for span in scope.spans or ():
-                start, end = span.start_time_unix_nano, span.end_time_unix_nano
-                if not 0 <= start <= end < 2**64:
-                    start, end = checked_time(start), checked_time(end)
-                events = list(map(_event, span.events)) if span.events else ()
-                if shard.has(trace_id := hex_of(span.trace_id)):
-                    parent_id = hex_of(span.parent_span_id) if span.parent_span_id else None
-                    failed = span.status is not None and span.status.code in _FAILED
-                    ids, attributes = (
-                        (trace_id, hex_of(span.span_id), parent_id),
-                        _attributes(span.attributes),
-                    )
-                    spans.append(
-                        Span(*ids, span.name, start, end, attributes, events, resource, failed)
-                    )
-                    if failed and span.status:
-                        spans[-1].status_message = span.status.message or ""
+            yield resource, scope.spans or []
+
+
+def _spans_of(request: _Request) -> list[Span]:
+    spans = []
+    for resource, some in _scopes_of(request):
+        for span in some:
+            start, end = span.start_time_unix_nano, span.end_time_unix_nano
+            if not 0 <= start <= end < 2**64:
+                start, end = checked_time(start), checked_time(end)
+            events = list(map(_event, span.events)) if span.events else ()
+            parent_id = hex_of(span.parent_span_id) if span.parent_span_id else None
+            failed = span.status is not None and span.status.code in _FAILED
+            ids = hex_of(span.trace_id), hex_of(span.span_id), parent_id
+            attributes = _attributes(span.attributes)
+            spans.append(Span(*ids, span.name, start, end, attributes, events, resource, failed))
+            if failed:
+                spans[-1].status_message = _message(span)
     return spans
+
+
+def _columns_of(requests: Iterable[_Request]) -> OtlpSpans:
+    """What `_spans_of` gives, a field at a time. The attributes and events stay as they are."""
+    spans, resources = list[_Span](), list[Any]()
+    for request in requests:
+        for resource, some in _scopes_of(request):
+            spans += some
+            resources += [resource] * len(some)
+    events = [span.events or () for span in spans]
+    starts = [span.start_time_unix_nano for span in spans]
+    ends = [span.end_time_unix_nano for span in spans]
+    try:
+        for times in (starts, ends, [e.time_unix_nano for some in events if some for e in some]):
+            array("Q", times)
+    except OverflowError:
+        raise ValueError("a time is not in Unix nanoseconds") from None
+    fields: dict[str, list[Any]] = {
+        "trace_id": _in_hex([span.trace_id for span in spans]),
+        "span_id": _in_hex([span.span_id for span in spans]),
+        "parent_id": _in_hex([span.parent_span_id or None for span in spans]),
+        "name": [span.name for span in spans],
+        "start": starts,
+        "end": ends,
+        "resource": resources,
+        "failed": [span.status is not None and span.status.code in _FAILED for span in spans],
+    }
+    both = zip(spans, fields["failed"], strict=True)
+    fields["status_message"] = [_message(span) if failed else "" for span, failed in both]
+    return OtlpSpans(fields, [span.attributes or () for span in spans], events, _values)
+
+
+def _message(span: _Span) -> str:
+    return (span.status and span.status.message) or ""
+
+
+def _in_hex(ids: list[Any]) -> list[Any]:
+    joined = "".join(filter(None, ids))
+    is_hex = "=" not in joined and joined == joined.lower()
+    return ids if is_hex else [each and hex_of(each) for each in ids]
 
 
 def _event(event: _Event) -> Event:
@@ -146,6 +205,14 @@ def _attributes(pairs: list[_KeyValue] | None) -> dict[str, Any]:
         and (value.string_value or value.double_value or value.int_value or _value(value))
         for pair in pairs or ()
     }
+
+
+def _values(pairs: Sequence[_KeyValue]) -> list[Any]:
+    return [
+        (value := pair.value)
+        and (value.string_value or value.double_value or value.int_value or _value(value))
+        for pair in pairs
+    ]
 
 
 def _value(value: _Value | None) -> Any:
@@ -185,7 +252,7 @@ def single_spans(value: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def otlp_spans(value: dict[str, Any]) -> list[Span]:
-    return _spans_of(convert(normalised(value), _Request, strict=False), Shard())
+    return _spans_of(convert(normalised(value), _Request, strict=False))
 
 
 def normalised(value: dict[str, Any]) -> dict[str, Any]:
@@ -201,10 +268,10 @@ def _camel_case(node: Any) -> Any:
     return [_camel_case(item) for item in node] if isinstance(node, list) else node
 
 
-def _read_text(text: bytes, shard: Shard) -> list[Span] | None:
-    if b'"resourceSpans"' in text[:32]:
-        with suppress(ValueError, DecodeError, RecursionError):
-            return decode_spans(text, shard)
+def _read_text(text: bytes) -> list[Span] | None:
+    if request := _request_in(text):
+        with suppress(ValueError, RecursionError):
+            return _spans_of(request)
     return None
 
 

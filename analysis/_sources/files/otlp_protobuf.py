@@ -1,12 +1,19 @@
 """OTLP protobuf: one message, several joined, or the Collector's length-prefixed file."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from otelvoice._model.span import Event, Span
-from otelvoice.analysis._sources.input_file import HEAD_BYTES, MAX_DOCUMENT_BYTES, InputFile, Shard
+from otelvoice.analysis._sources.files.otlp_sets import OtlpSpans
+from otelvoice.analysis._sources.input_file import (
+    HEAD_BYTES,
+    MAX_DOCUMENT_BYTES,
+    InputFile,
+    Numbered,
+)
 from otelvoice.analysis._sources.source import FileFormat
+from otelvoice.analysis._sources.span_sets import SpanSet
 
 _FIELD_1 = 0x0A  # `resource_spans`; as text, a line feed
 _ERROR = 2
@@ -28,6 +35,30 @@ def read_protobuf(file: InputFile) -> Iterator[Span]:
 
     # A prefix of 0x0A would announce 160 MB, so the two forms cannot be confused.
     prefixed = file.head[0] != _FIELD_1
+
+    def groups_in(message: bytes) -> Sequence[Any] | None:
+        try:
+            decoded: Any = parsed_leniently(TracesData if prefixed else ResourceSpans, message)
+        except DecodeError:
+            return None
+        return decoded.resource_spans if prefixed else [decoded]
+
+    def decode(messages: Iterable[bytes]) -> tuple[list[SpanSet], list[bool]]:
+        decoded = list(map(groups_in, messages))
+        groups = (group for some in decoded for group in some or ())
+        return _sets_of(groups), [some is not None for some in decoded]
+
+    cut_short: list[int] = []
+    for number, message in file.offer(_messages(file, prefixed, cut_short.append), decode):
+        if (groups := groups_in(message)) is None:
+            file.skipped.add(number, "it is not valid OTLP", "message")
+        for group in groups or ():
+            yield from spans_of(group)
+    for number in cut_short:
+        file.skipped.add_part(f"message {number} is cut short, so the rest is missing")
+
+
+def _messages(file: InputFile, prefixed: bool, on_cut: Callable[[int], None]) -> Iterator[Numbered]:
     number = 0
     while file.stream.peek(1):
         number += 1
@@ -36,16 +67,9 @@ def read_protobuf(file: InputFile) -> Iterator[Span]:
             raise file.too_large(f"message {number}")
         message = file.stream.read(size or 0)
         if size is None or len(message) < size:
-            file.skipped.add_part(f"message {number} is cut short, so the rest is missing")
+            on_cut(number)
             return
-        try:
-            kind = TracesData if prefixed else ResourceSpans
-            decoded = parsed_leniently(kind, message)
-        except DecodeError:
-            file.skipped.add(number, "it is not valid OTLP", "message")
-            continue
-        for group in decoded.resource_spans if prefixed else [decoded]:
-            yield from spans_of(group, file.shard)
+        yield number, message
 
 
 def _prefix(stream: IO[bytes]) -> int | None:
@@ -67,15 +91,12 @@ def _field_size(stream: IO[bytes]) -> int | None:
     return None
 
 
-def spans_of(group: Any, shard: Shard | None = None) -> Iterator[Span]:
+def spans_of(group: Any) -> Iterator[Span]:
     resource = _attributes(group.resource.attributes)
     for scope in group.scope_spans:
         for span in scope.spans:
-            trace_id = span.trace_id.hex()
-            if shard and not shard.has(trace_id):
-                continue
             yield Span(
-                trace_id,
+                span.trace_id.hex(),
                 span.span_id.hex(),
                 span.parent_span_id.hex() or None,
                 span.name,
@@ -87,6 +108,37 @@ def spans_of(group: Any, shard: Shard | None = None) -> Iterator[Span]:
                 failed := span.status.code == _ERROR,
                 span.status.message if failed else "",
             )
+
+
+def _sets_of(groups: Iterable[Any]) -> list[SpanSet]:
+    """What `spans_of` gives, a field at a time."""
+    spans, resources = list[Any](), list[Any]()
+    for group in groups:
+        for scope in group.scope_spans:
+            spans += scope.spans[:]
+        resources += [_attributes(group.resource.attributes)] * (len(spans) - len(resources))
+    fields: dict[str, list[Any]] = {
+        "trace_id": [span.trace_id.hex() for span in spans],
+        "span_id": [span.span_id.hex() for span in spans],
+        "parent_id": [span.parent_span_id.hex() or None for span in spans],
+        "name": [span.name for span in spans],
+        "start": [span.start_time_unix_nano for span in spans],
+        "end": [span.end_time_unix_nano for span in spans],
+        "resource": resources,
+        "failed": [span.status.code == _ERROR for span in spans],
+    }
+    both = zip(spans, fields["failed"], strict=True)
+    fields["status_message"] = [span.status.message if failed else "" for span, failed in both]
+    # A slice is a list, and far quicker than to iterate.
+    pairs, events = [span.attributes[:] for span in spans], [span.events[:] for span in spans]
+    return OtlpSpans(fields, pairs, events, _values).sets()
+
+
+def _values(pairs: Sequence[Any]) -> list[Any]:
+    return [
+        (value := pair.value).string_value or value.double_value or value.int_value or _value(value)
+        for pair in pairs
+    ]
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ ended, which of the agent's speech answered it, and what no turn accounts for.
 
 from otelvoice._assembly.conversation.answers import fill_turn
 from otelvoice._assembly.conversation.coverage import note_leftovers
-from otelvoice._assembly.conversation.events import Conversation
+from otelvoice._assembly.conversation.events import START, Conversation
 from otelvoice._assembly.conversation.exchanges import group_exchanges
 from otelvoice._assembly.conversation.transcripts import add_transcripts
 from otelvoice._assembly.conversation.utterances import find_utterances
@@ -22,4 +22,4 @@ def find_turns(call: Conversation) -> list[TurnFacts]:
     for exchange in exchanges:
         fill_turn(call, exchange)
     note_leftovers(call, exchanges)
-    return sorted((exchange.turn for exchange in exchanges), key=lambda turn: turn.start)
+    return sorted([exchange.turn for exchange in exchanges], key=START)

@@ -19,29 +19,37 @@ _WORKS_ON = 500 * NS_PER_MS  # a tool that runs this long past its phrase was no
 def fill_turn(call: Conversation, exchange: Exchange) -> None:
     turn, heard = exchange.turn, exchange.heard
     gave_up = exchange.following.start if exchange.following else call.ended
-    answer = next((each for each in heard if not _is_filler(exchange, each, gave_up)), None)
-    fillers = heard[: _place_of(answer, heard)]
+    place = 0
+    while place < len(heard) and _is_filler(exchange, heard[place], gave_up):
+        place += 1
+    fillers, answer = heard[:place], heard[place] if place < len(heard) else None
     for speech in exchange.speeches:
-        _add_work(exchange, speech, answer, is_filler=_place_of(speech, fillers) < len(fillers))
+        is_filler = bool(fillers) and any(speech is filler for filler in fillers)
+        _add_work(exchange, speech, answer, is_filler=is_filler)
     turn.work += exchange.work
     for index, work in enumerate(turn.work):
         work.index = index
-    _mark(turn, "filler_start", fillers[0].playback_start if fillers else None)
+    if fillers:
+        _mark(turn, "filler_start", fillers[0].playback_start)
     if answer:
-        _add_answer(exchange, answer, heard[len(fillers) :])
+        _add_answer(exchange, answer, heard[place:])
     elif exchange.utterance:
         _add_no_answer(exchange, exchange.utterance, gave_up)
-    turn.end = max([turn.start, *(work.end or 0 for work in turn.work), *_times(turn)])
+    turn.end = _last_time(turn)
     turn.in_progress = call.ended is None and not _is_settled(exchange, answer)
-    _add_loop_lag(call, turn, answer, gave_up)
+    if call.stalls or call.is_live:
+        _add_loop_lag(call, turn, answer, gave_up)
 
 
-def _place_of(speech: Speech | None, speeches: list[Speech]) -> int:
-    return next((place for place, each in enumerate(speeches) if each is speech), len(speeches))
-
-
-def _times(turn: TurnFacts) -> list[int]:
-    return [instant.time for name, instant in turn.marks.items() if name != "gave_up"]
+def _last_time(turn: TurnFacts) -> int:
+    last = turn.start
+    for work in turn.work:
+        if work.end and work.end > last:
+            last = work.end
+    for name, instant in turn.marks.items():
+        if instant.time > last and name != "gave_up":
+            last = instant.time
+    return last
 
 
 def _is_filler(exchange: Exchange, phrase: Speech, gave_up: int | None) -> bool:
@@ -114,9 +122,10 @@ def _add_answer(exchange: Exchange, answer: Speech, spoken: list[Speech]) -> Non
         _mark(turn, "leading_silence_start", Instant(answer.silence_start, start.estimated))
     if answer.source == "script":
         _mark(turn, "first_text", Instant(answer.begun))
-    turn.reply = " ".join(filter(None, (speech.text for speech in spoken))) or None
-    if wait := next(filter(None, (each.framework_wait for each in exchange.heard)), None):
-        turn.framework_wait_ms = to_ms(wait)
+    turn.reply = " ".join([speech.text for speech in spoken if speech.text]) or None
+    for speech in reversed(exchange.heard):  # the first that has one counts
+        if speech.framework_wait:
+            turn.framework_wait_ms = to_ms(speech.framework_wait)
     if exchange.utterance:
         turn.cut_off = False
     if exchange.following:
@@ -127,10 +136,10 @@ def _add_answer(exchange: Exchange, answer: Speech, spoken: list[Speech]) -> Non
 
 def _add_interruption(turn: TurnFacts, following: Utterance, answer: Speech, last: Speech) -> None:
     onsets = following.onsets or [Instant(following.start, estimated=True)]
-    if onsets[0].time < last.end:
+    if onsets[0].time < (end := last.end):
         _mark(turn, "caller_resumed", onsets[0])
     if last.interrupted:
-        over_it = [onset for onset in onsets if (answer.heard_at or 0) < onset.time < last.end]
+        over_it = [onset for onset in onsets if (answer.heard_at or 0) < onset.time < end]
         _mark(turn, "barge_in", over_it[-1] if over_it else None)
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 
-from otelvoice._assembly.conversation.events import Conversation, Voice, ending_within
+from otelvoice._assembly.conversation.events import START, Conversation, Voice, ending_within
 from otelvoice._assembly.conversation.exchanges import Exchange
 from otelvoice._assembly.conversation.speech_end import is_wordless
 from otelvoice._model.leftovers import UNCOVERED_SPEECH, UNMATCHED_REPLY
@@ -22,9 +22,9 @@ def note_leftovers(call: Conversation, exchanges: list[Exchange]) -> None:
         index = bisect_left(exchanges, voice.start, key=lambda exchange: exchange.turn.start)
         exchanges[min(index, len(exchanges) - 1)].turn.notes.append(UNCOVERED_SPEECH)
     for exchange in exchanges:
-        # The framework gave these a latency, so it took them for answers to the caller.
-        replies = sum(speech.framework_wait is not None for speech in exchange.heard)
         if exchange.utterance is None and not exchange.turn.untimed:
+            # The framework gave these a latency, so it took them for answers to the caller.
+            replies = sum(speech.framework_wait is not None for speech in exchange.heard)
             exchange.turn.notes += [UNMATCHED_REPLY] * replies
 
 
@@ -33,7 +33,7 @@ def _uncovered(call: Conversation, exchanges: list[Exchange]) -> list[Voice]:
     judged_until = call.ended or (utterances[-1].start if utterances else 0)
     found = []
     for voice in call.voices:
-        index = bisect_right(utterances, voice.end, key=lambda utterance: utterance.start) - 1
+        index = bisect_right(utterances, voice.end, key=START) - 1
         if index >= 0 and (
             voice.start <= utterances[index].end or not utterances[index].speech_end
         ):

@@ -72,8 +72,10 @@ class Utterance(Struct, gc=False):
         """Speech end or, if that is unknown, the first sign that the caller had finished."""
         if self.speech_end:
             return self.speech_end.time
-        signs = [sign.time for sign in (self.transcript, self.endpoint) if sign]
-        return min(signs, default=self.start)
+        if self.transcript and self.endpoint:
+            return min(self.transcript.time, self.endpoint.time)
+        sign = self.transcript or self.endpoint
+        return sign.time if sign else self.start
 
 
 class Speech(Struct, gc=False):
@@ -101,8 +103,11 @@ class Speech(Struct, gc=False):
 
     @property
     def end(self) -> int:
-        stop = self.playback_stop.time if self.playback_stop else self.heard_at or self.begun
-        return max([stop, *(work.end or work.start for work in self.work)])
+        end = self.playback_stop.time if self.playback_stop else self.heard_at or self.begun
+        for work in self.work:
+            if (work.end or work.start) > end:
+                end = work.end or work.start
+        return end
 
     @property
     def failed(self) -> bool:
@@ -121,18 +126,19 @@ class Conversation(Struct, gc=False):
     loose_words: list[Words] = []
     stalls: list[Stretch] = []  # of the event loop
     is_live: bool = False  # traced from inside, so every stall is known
+    _heard: list[Speech] = []  # `sort` fills this in
 
     def sort(self) -> None:
         self.utterances.sort(key=lambda each: (each.endpoint or Instant(each.turn.start)).time)
         self.speeches.sort(key=lambda speech: speech.heard_at or speech.begun)
+        self._heard = [speech for speech in self.speeches if speech.heard_at]
         for stretches in (self.voices, self.sounds, self.stalls):
-            stretches.sort(key=_END)
+            stretches.sort(key=END)
 
     def speech_before(self, time: int) -> Speech | None:
         """The last that the caller had begun to hear by `time`."""
-        index = bisect_right(self.speeches, time, key=lambda each: each.heard_at or each.begun)
-        recent = self.speeches[max(index - _MOST_SILENT_ATTEMPTS, 0) : index]
-        return next((speech for speech in reversed(recent) if speech.heard_at), None)
+        index = bisect_right(self._heard, time, key=_HEARD_AT)
+        return self._heard[index - 1] if index else None
 
     def is_under_agent(self, stretch: Stretch, margin: int = 0) -> bool:
         """Whether the agent was speaking when `stretch` began, or had been within `margin`."""
@@ -140,19 +146,22 @@ class Conversation(Struct, gc=False):
         return speech is not None and stretch.start < speech.end + margin
 
     def longest_stall(self, start: int, end: int) -> int:
-        first = bisect_right(self.stalls, start, key=_END)
-        last = bisect_right(self.stalls, end, key=_END) + 1
+        if not self.stalls:
+            return 0
+        first = bisect_right(self.stalls, start, key=END)
+        last = bisect_right(self.stalls, end, key=END) + 1
         during = (stall for stall in self.stalls[first:last] if stall.start < end)
         return max((stall.end - stall.start for stall in during), default=0)
 
 
 S = TypeVar("S", bound=Stretch)
-_END = attrgetter("end")
-_MOST_SILENT_ATTEMPTS = 50  # in a row; the limit keeps the search linear in a call's length
+START, END, _HEARD_AT = attrgetter("start"), attrgetter("end"), attrgetter("heard_at")
 
 
 def ending_within(stretches: Sequence[S], after: int, until: int) -> Sequence[S]:
     """Of stretches in order of end."""
+    if not stretches:
+        return stretches
     return stretches[
-        bisect_right(stretches, after, key=_END) : bisect_right(stretches, until, key=_END)
+        bisect_right(stretches, after, key=END) : bisect_right(stretches, until, key=END)
     ]

@@ -1,11 +1,18 @@
 """Gives each thing that the agent did to the utterance that it followed, or to none."""
 
 from bisect import bisect_right
-from collections import Counter
+from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
-from otelvoice._assembly.conversation.events import SAME_MOMENT, Conversation, Speech, Utterance
+from otelvoice._assembly.conversation.events import (
+    END,
+    SAME_MOMENT,
+    START,
+    Conversation,
+    Speech,
+    Utterance,
+)
 from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work
 
 # How long the agent may be idle before what it says next is no longer part of the exchange.
@@ -22,11 +29,8 @@ class Exchange(Struct, gc=False):
     following: Utterance | None
     speeches: list[Speech] = []
     work: list[Work] = []
+    heard: list[Speech] = []  # those of `speeches` that played
     has_responded: bool = False  # the agent has been heard, or has failed
-
-    @property
-    def heard(self) -> list[Speech]:
-        return [speech for speech in self.speeches if speech.heard_at]
 
     def takes(self, begun: int) -> bool:
         idle = _IDLE_AFTER_SPEAKING if self.has_responded else _IDLE_BEFORE_SPEAKING
@@ -45,8 +49,12 @@ def group_exchanges(call: Conversation, utterances: list[Utterance]) -> list[Exc
     latest = dict(enumerate(prompted))  # the exchange in progress after each utterance
     events: list[tuple[int, Speech | Work]] = [(work.start, work) for work in call.work]
     events += [(speech.heard_at or speech.begun, speech) for speech in call.speeches]
-    for time, event in sorted(events, key=lambda timed: timed[0]):
-        index = _index_for(event, time, utterances)
+    starts, ends = list(map(START, utterances)), list(map(END, utterances))
+    for time, event in sorted(events, key=itemgetter(0)):
+        if isinstance(event, Work) or event.heard_at is None:
+            index = bisect_right(starts, time) - 1  # work may start while the caller still speaks
+        else:
+            index = _answered_by(event, time, utterances, bisect_right(ends, time) - 1)
         exchange = latest.get(index)
         if isinstance(event, Work):
             if exchange and exchange.takes(time):
@@ -59,30 +67,29 @@ def group_exchanges(call: Conversation, utterances: list[Utterance]) -> list[Exc
             exchange = latest[index] = Exchange(turn, None, event.begun, followers[index + 1])
             unprompted.append(exchange)
         exchange.speeches.append(event)
-        exchange.has_responded |= bool(event.heard_at) or event.failed
+        if event.heard_at:
+            exchange.heard.append(event)
+        exchange.has_responded = bool(exchange.has_responded or event.heard_at or event.failed)
         if not event.discarded:
             exchange.busy_until = max(exchange.busy_until, event.end)
     kept = [exchange for exchange in unprompted if exchange.has_responded]
-    return _numbered(sorted(prompted + kept, key=lambda exchange: exchange.turn.start))
+    return _numbered(sorted(prompted + kept, key=attrgetter("turn.start")))
 
 
-def _index_for(event: Speech | Work, time: int, utterances: list[Utterance]) -> int:
-    if isinstance(event, Work) or event.heard_at is None:
-        # Work may start while the caller is still speaking.
-        return bisect_right(utterances, time, key=lambda utterance: utterance.start) - 1
-    index = bisect_right(utterances, time, key=lambda utterance: utterance.end) - 1
+def _answered_by(speech: Speech, time: int, utterances: list[Utterance], index: int) -> int:
+    """`index` is that of the last utterance to end before `speech` was heard."""
     if index >= 0 and (endpoint := utterances[index].endpoint) and not endpoint.estimated:
         # An LLM's answer does not play before the decision, so this is the last one's.
         is_early = time < (utterances[index].first_endpoint or endpoint.time) - SAME_MOMENT
-        if is_early and (event.source == "llm" or event.begun < utterances[index].start):
+        if is_early and (speech.source == "llm" or speech.begun < utterances[index].start):
             return index - 1
     return index
 
 
 def _numbered(exchanges: list[Exchange]) -> list[Exchange]:
     """A turn is known by a span and a position, since one span may hold several."""
-    positions: Counter[str | None] = Counter()
+    positions: dict[str | None, int] = {}
     for exchange in exchanges:
-        exchange.turn.position = positions[exchange.turn.span_id]
-        positions[exchange.turn.span_id] += 1
+        turn = exchange.turn
+        turn.position = positions[turn.span_id] = positions.get(turn.span_id, -1) + 1
     return exchanges

@@ -56,20 +56,22 @@ def speech_within(
         for voice in ending_within(call.voices, after, until)
         if (voice.start < last_start if voice.exact else voice.start > after - SAME_MOMENT)
     ]
-    sounds = [s for s in ending_within(call.sounds, after, until) if s.start < last_start]
-    sounds = [sound for sound in sounds if not _is_echo(call, sound, voices)]
-    if any(sound.voiced for sound in sounds):
-        voices = [voice for voice in voices if not is_wordless(voice, sounds)]
-        sounds = [sound for sound in sounds if sound.voiced]
-    else:  # words with no voice in them were whispered
-        whispers = (s for s in sounds if transcript and s.end - s.start > _LONGEST_COUGH)
-        sounds = [replace(sound, clear_end=False) for sound in whispers]
+    sounds: list[Sound] = []
+    if heard := ending_within(call.sounds, after, until):
+        sounds = [s for s in heard if s.start < last_start and not _is_echo(call, s, voices)]
+        if any(sound.voiced for sound in sounds):
+            voices = [voice for voice in voices if not is_wordless(voice, sounds)]
+            sounds = [sound for sound in sounds if sound.voiced]
+        else:  # words with no voice in them were whispered
+            whispers = (s for s in sounds if transcript and s.end - s.start > _LONGEST_COUGH)
+            sounds = [replace(sound, clear_end=False) for sound in whispers]
     if transcript and voices and _was_talked_over(call, voices[-1], transcript.time):
         after, voices = voices[-1].end + _VAD_EARLY, []
         sounds = [sound for sound in sounds if sound.end > after]
-    sounds = last_run(sounds)
-    loudest = max((sound.level_db for sound in sounds), default=0)
-    sounds = [sound for sound in sounds if sound.level_db > loudest - _BACKGROUND_DB]
+    if sounds:
+        sounds = last_run(sounds)
+        loudest = max(sound.level_db for sound in sounds)
+        sounds = [sound for sound in sounds if sound.level_db > loudest - _BACKGROUND_DB]
     if voices and sounds and sounds[0].start > voices[-1].end + NO_REPLY_AFTER_NS:
         voices = []  # the VAD heard something long before, and missed these words
     return last_run(voices), sounds
@@ -85,7 +87,7 @@ def last_run(stretches: Sequence[S]) -> list[S]:
     first = len(stretches) - 1
     while first > 0 and stretches[first].start - stretches[first - 1].end < NO_REPLY_AFTER_NS:
         first -= 1
-    return list(stretches[max(first, 0) :])
+    return list(stretches[first:])
 
 
 def _is_echo(call: Conversation, sound: Sound, voices: Sequence[Voice]) -> bool:
@@ -115,7 +117,7 @@ def _by_vad(
     was_stalled = (
         call.longest_stall(voice.end, voice.noticed or voice.end + _VAD_EARLY) > _HARMLESS_STALL
     )
-    sound = next((each for each in reversed(sounds) if each.overlaps(voice)), None)
+    sound = next(filter(voice.overlaps, reversed(sounds)), None)
     if sound and was_stalled:
         return Instant(sound.end, not sound.clear_end)
     if sound and sound.clear_end and sound.end > voice.end - _VAD_LATE:
@@ -136,7 +138,7 @@ def _onsets(voices: list[Voice], sounds: list[Sound]) -> list[Instant]:
         return [Instant(sound.start, not sound.clear_start) for sound in sounds]
     onsets = []
     for voice in voices:
-        sound = next((each for each in sounds if each.overlaps(voice)), None)
+        sound = next(filter(voice.overlaps, sounds), None)
         if sound and not voice.exact:
             onsets.append(Instant(sound.start, not sound.clear_start))
         elif sound and sound.clear_start and abs(sound.start - voice.start) < _VAD_LATE:

@@ -52,9 +52,10 @@ def _is_complete(utterance: Utterance, time: int) -> bool:
 
 def _settle_endpoint(exchange: Exchange, utterance: Utterance) -> None:
     """A decision that came after the agent had begun to speak is not the one that it waited for."""
-    heard_at = next(
-        (speech.heard_at for speech in exchange.heard if speech.source != "script"), None
-    )
+    heard_at = None
+    for speech in exchange.heard:
+        if not heard_at and speech.source != "script":
+            heard_at = speech.heard_at
     if heard_at and utterance.endpoint and heard_at < utterance.endpoint.time:
         first, utterance.first_endpoint = utterance.first_endpoint, None
         utterance.endpoint = Instant(first) if first else None
@@ -88,13 +89,14 @@ def _ready(utterance: Utterance, known_timer: int | None, usual_timer: int) -> I
 
 def _mark(utterance: Utterance, ready: Instant | None) -> None:
     turn, transcript = utterance.turn, utterance.transcript
-    instants = {
-        "speech_end": utterance.speech_end,
-        "endpoint_ready": ready,
-        "endpoint": utterance.endpoint,
-        "transcript": transcript,
-    }
-    turn.marks |= {name: instant for name, instant in instants.items() if instant}
+    for name, instant in (
+        ("speech_end", utterance.speech_end),
+        ("endpoint_ready", ready),
+        ("endpoint", utterance.endpoint),
+        ("transcript", transcript),
+    ):
+        if instant:
+            turn.marks[name] = instant
     if transcript and utterance.has_words:
         start = utterance.end
         if utterance.stt_follows_vad:

@@ -1,13 +1,17 @@
 """The caller's utterances: one for each thing said, however the framework cut them up."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from otelvoice._assembly.conversation.events import (
+    END,
     SAME_MOMENT,
     Conversation,
+    Sound,
     Speech,
     Stretch,
     Utterance,
+    Voice,
     ending_within,
 )
 from otelvoice._assembly.conversation.speech_end import place, speech_within
@@ -23,17 +27,14 @@ NO_TRANSCRIPT = "The caller spoke, but the STT gave no transcript, so the agent 
 def find_utterances(call: Conversation) -> list[Utterance]:
     """In order of time."""
     utterances = _frameworks_own(call)
-    for speech in call.speeches:
+    for speech in call.speeches if call.voices or call.sounds else ():
         if speech.source == "speech_model" or speech.framework_wait:
             _add_the_one_before(call, speech, utterances)
-    utterances += _untranscribed(call, utterances)
+    if call.sounds:
+        utterances += _untranscribed(call, utterances)
     for utterance in utterances:
         utterance.turn.start = utterance.start
-    return sorted(utterances, key=_end_of)
-
-
-def _end_of(utterance: Utterance) -> int:
-    return utterance.end
+    return sorted(utterances, key=END)
 
 
 def _frameworks_own(call: Conversation) -> list[Utterance]:
@@ -58,11 +59,10 @@ def _frameworks_own(call: Conversation) -> list[Utterance]:
 
 
 def _is_only_noise(call: Conversation, utterance: Utterance, after: int, until: int) -> bool:
-    sounds = ending_within(call.sounds, after, until)
+    if utterance.has_words or not (sounds := ending_within(call.sounds, after, until)):
+        return False
     is_brief = utterance.end - utterance.start < 2 * _SHORTEST_SENTENCE
-    return (
-        not utterance.has_words and is_brief and bool(sounds) and not any(s.voiced for s in sounds)
-    )
+    return is_brief and not any(sound.voiced for sound in sounds)
 
 
 def _is_late_words(call: Conversation, earlier: Utterance, later: Utterance) -> bool:
@@ -86,7 +86,7 @@ def _join(earlier: Utterance, later: Utterance) -> None:
 def _add_the_one_before(call: Conversation, speech: Speech, utterances: list[Utterance]) -> None:
     """A speech-to-speech model may take its turn without the framework deciding anything."""
     until = _asked_at(call, speech)
-    index = bisect_right(utterances, until + SAME_MOMENT, key=_end_of)
+    index = bisect_right(utterances, until + SAME_MOMENT, key=END)
     after = utterances[index - 1].end if index else 0
     if index and (endpoint := utterances[index - 1].endpoint):
         after = max(after, endpoint.time)
@@ -95,9 +95,10 @@ def _add_the_one_before(call: Conversation, speech: Speech, utterances: list[Utt
     voices, sounds = speech_within(call, after + SAME_MOMENT, until)
     spanning = ending_within(call.voices, until, until + 60_000 * NS_PER_MS)[:1]
     unfinished = [voice for voice in spanning if not voice.exact and after < voice.start < until]
-    last = next((found[-1] for found in (voices, sounds, unfinished) if found), None)
-    if last is None or (speech.follows_tool and call.is_under_agent(last)):
+    found: Sequence[Voice | Sound] = voices or sounds or unfinished
+    if not found or (speech.follows_tool and call.is_under_agent(found[-1])):
         return
+    last = found[-1]
     utterance = Utterance(TurnFacts(call.trace_id, last.id, last.start))
     if place(call, utterance, after + SAME_MOMENT, until):
         if _is_only_noise(call, utterance, after, until):
@@ -118,8 +119,10 @@ def _asked_at(call: Conversation, speech: Speech) -> int:
     window = speech.begun + SAME_MOMENT, audio - _QUICKEST_REPLY
     since: list[Stretch] = [*ending_within(call.voices, *window)]
     since += [sound for sound in ending_within(call.sounds, *window) if sound.voiced]
-    went_on = any(s.start < speech.begun or s.end - s.start > _SHORTEST_SENTENCE for s in since)
-    return audio - _QUICKEST_REPLY if went_on else speech.begun + SAME_MOMENT
+    for each in since:
+        if each.start < speech.begun or each.end - each.start > _SHORTEST_SENTENCE:
+            return audio - _QUICKEST_REPLY
+    return speech.begun + SAME_MOMENT
 
 
 def _untranscribed(call: Conversation, utterances: list[Utterance]) -> list[Utterance]:
@@ -127,7 +130,7 @@ def _untranscribed(call: Conversation, utterances: list[Utterance]) -> list[Utte
     found = []
     ends = [0, *(utterance.end + _QUICKEST_REPLY for utterance in utterances)]
     starts = [*(utterance.start for utterance in utterances), call.ended or 0]
-    for after, until in zip(ends, starts, strict=True) if call.sounds else ():
+    for after, until in zip(ends, starts, strict=True):
         until -= NO_REPLY_AFTER_NS
         while (speech := speech_within(call, after, until))[0] and speech[1]:
             voice, first = speech[0][-1], speech[0][0]

@@ -10,7 +10,7 @@ LIVEKIT = Framework(
         "agent_session",
         ("agent_turn",),
         attributes.owns,
-        attributes.extract,
+        attributes.readings,
         spans.turns_of,
     ),
     span_names=attributes.SPAN_NAMES,

@@ -1,12 +1,12 @@
 """The agent's side of a call, from `agent_turn` and the spans under it."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
 from otelvoice._assembly.calls import Call, Fact
-from otelvoice._assembly.conversation.events import SAME_MOMENT, Conversation, Speech
+from otelvoice._assembly.conversation.events import SAME_MOMENT, START, Conversation, Speech
 from otelvoice._frameworks.livekit.attributes import LLM_REQUESTS, TTS_REQUESTS
 from otelvoice._model import names
 from otelvoice._model.turn import NS_PER_MS, SPEECH_TO_SPEECH, Instant, Work
@@ -21,16 +21,18 @@ _NO_TTS_METRICS = (
 )
 
 
-@dataclass
-class _Handle:
+class _Handle(Struct, gc=False):
     """One `SpeechHandle`. Before 1.8, it has an `agent_turn` span for each generation."""
 
     id: str
-    spans: list[Fact] = field(default_factory=list)
-    steps: list[Fact] = field(default_factory=list)
+    spans: list[Fact] = []
+    steps: list[Fact] = []
 
     def last(self, key: str) -> Any:
-        return next((s.values[key] for s in reversed(self.spans) if key in s.values), None)
+        for span in reversed(self.spans):
+            if key in span.values:
+                return span.values[key]
+        return None
 
     def generations(self) -> list[list[Fact]]:
         """Its steps, split before each request to the model."""
@@ -73,10 +75,6 @@ def _handles(call: Call) -> list[_Handle]:
     return list(handles.values())
 
 
-def _start_of(fact: Fact) -> int:
-    return fact.start
-
-
 class _Reader:
     def __init__(self, call: Call, conversation: Conversation) -> None:
         self._call = call
@@ -89,7 +87,7 @@ class _Reader:
     def speeches(self, handle: _Handle) -> list[Speech]:
         generations = handle.generations()
         speeches = [self._speech(handle, steps) for steps in generations]
-        restarted = max((span.values.get("restarted", 0) for span in handle.spans), default=0)
+        restarted = max([0, *[span.values.get("restarted", 0) for span in handle.spans]])
         for speech, earlier in zip(speeches, [None, *speeches], strict=False):
             speech.follows_tool = earlier is not None and earlier.calls_tool
             speech.is_open = not handle.spans and self._call.root is None
@@ -100,7 +98,7 @@ class _Reader:
                 speech.labels = span.values.get("labels", {}) | speech.labels
         speeches[-1].interrupted = bool(handle.last("interrupted"))
         if heard := [speech for speech in speeches if speech.heard_at]:
-            latencies = (span.values.get("latency") for span in handle.spans)
+            latencies = [span.values.get("latency") for span in handle.spans]
             heard[0].framework_wait = next(filter(None, latencies), None)
             heard[-1].text = handle.last("text")
             self._correct_stop(heard[-1], handle.last("played"))
@@ -108,12 +106,18 @@ class _Reader:
 
     def _speech(self, handle: _Handle, steps: list[Fact]) -> Speech:
         request = steps[0] if steps and steps[0].name in _GENERATIONS else None
-        own_span = next((s for s in handle.spans if not steps or s.id == steps[0].parent), None)
+        own_span = None
+        for span in reversed(handle.spans):
+            own_span = span if not steps or span.id == steps[0].parent else own_span
         begun = (request or own_span or steps[0]).start
-        speech = Speech(handle.id, begun, "script")
-        speech.calls_tool = any(step.name == "function_tool" for step in steps)
-        sounds = [step for step in steps if step.name == "agent_speaking"]
-        syntheses = [step for step in steps if step.name == "tts_node"]
+        speech, sounds, syntheses = Speech(handle.id, begun, "script"), [], []
+        for step in steps:
+            if step.name == "agent_speaking":
+                sounds.append(step)
+            elif step.name == "tts_node":
+                syntheses.append(step)
+            elif step.name == "function_tool":
+                speech.calls_tool = True
         if sounds:
             self._add_sound(speech, sounds)
         if request and request.name == "llm_node":
@@ -125,35 +129,32 @@ class _Reader:
             self._add_speech_model(speech, model)
         for node in syntheses:
             self._add_tts(speech, node, sounds)
-        index = bisect_right(self._app_code, begun, key=_start_of)
-        running = (each for each in self._app_code[max(index - 5, 0) : index] if each.end > begun)
-        speech.from_tool = any(
-            each.parent not in {span.id for span in handle.spans} for each in running
-        )
+        index = bisect_right(self._app_code, begun, key=START)
+        for each in self._app_code[max(index - 5, 0) : index]:
+            if each.end > begun and all(each.parent != span.id for span in handle.spans):
+                speech.from_tool = True
         return speech
 
     def _was_dropped(self, begun: int, syntheses: list[Fact]) -> bool:
         """Whether this is a preemptive reply that the end-of-turn hook turned down."""
         if not self._hooks:  # a reply that is let through goes on to the TTS
             return not syntheses and any(begun < time for time in self._endpoints[-1:])
-        index = bisect_left(self._hooks, begun, key=_start_of)
+        index = bisect_left(self._hooks, begun, key=START)
         hooks = self._hooks[index : index + 1]
         is_preemptive = bool(hooks) and hooks[0].start - begun < 5_000 * NS_PER_MS
         return is_preemptive and "declined" in hooks[0].values
 
-    def _requests(
-        self, parent: Fact, span_names: tuple[str, ...], depth: int = 0
-    ) -> Iterator[Fact]:
+    def _requests(self, parent: Fact, span_names: tuple[str, ...], depth: int = 0) -> list[Fact]:
         """All that lie under a node, except a fallback adapter's checks on a failed provider."""
-        for child in (
-            self._call.children(parent.id, *span_names) if depth < _DEEPEST_REQUEST else ()
-        ):
-            if "is_probe" not in child.values:
-                yield child
-                yield from self._requests(child, span_names, depth + 1)
+        found = []
+        for child in self._call.under(parent.id) if depth < _DEEPEST_REQUEST else ():
+            if child.name in span_names and "is_probe" not in child.values:
+                found.append(child)
+                found += self._requests(child, span_names, depth + 1)
+        return found
 
     def _add_llm(self, speech: Speech, node: Fact) -> None:
-        requests = list(self._requests(node, LLM_REQUESTS))
+        requests = self._requests(node, LLM_REQUESTS)
         served = _first_served(requests, node.start, node.end)
         work = node.as_work("llm")
         if "ttft" in node.values:
@@ -167,7 +168,7 @@ class _Reader:
 
     def _add_tts(self, speech: Speech, node: Fact, sounds: list[Fact]) -> None:
         """The node's own `ttfb` counts from a moment that it does not record."""
-        requests = list(self._requests(node, TTS_REQUESTS))
+        requests = self._requests(node, TTS_REQUESTS)
         # A stream of several segments keeps the figures of its last, which come after the sound.
         played = next((sound.start for sound in sounds if sound.start > node.start), node.end)
         served = _first_served(requests, node.start, played)
@@ -177,7 +178,7 @@ class _Reader:
         )
         if served:
             sent, work.first_output = served.values["request"]
-            sent = min([sent, *(attempt.start for attempt in failures)])
+            sent = min([sent, *map(START, failures)])
             if sent > node.start + SAME_MOMENT // 2:  # else the text was waiting for the node
                 work.input_ready = sent
         elif sounds and not any(each.kind == "tts" for each in speech.work):
@@ -190,6 +191,8 @@ class _Reader:
     ) -> list[Work]:
         """Those that held up an output which did come, each counted at its innermost span."""
         failed = [r for r in requests if r.failed and first_output and r.end <= first_output]
+        if not failed:
+            return []
         outer = {request.parent for request in failed}
         attempts = [each.as_work(f"{kind}.failed") for each in failed if each.id not in outer]
         for attempt in attempts:  # the pause before the next one is part of what a failure costs
@@ -219,9 +222,7 @@ class _Reader:
 
     def _add_sound(self, speech: Speech, sounds: list[Fact]) -> None:
         start, stop, only_sent = sounds[0].start, sounds[-1].end, "in_room" in sounds[0].values
-        first = bisect_left(self._played, start - SAME_MOMENT, key=_start_of)
-        played = self._played[first : bisect_left(self._played, stop - SAME_MOMENT, key=_start_of)]
-        if audible := [each for each in played if "first_ms" in each.values]:
+        if audible := self._played and self._audible(start - SAME_MOMENT, stop - SAME_MOMENT):
             sound = audible[0].start + round(audible[0].values["first_ms"] * NS_PER_MS)
             if sound > start + SAME_MOMENT // 2:
                 speech.silence_start, start = start, sound
@@ -232,6 +233,10 @@ class _Reader:
             Instant(stop, only_sent),
         )
 
+    def _audible(self, since: int, until: int) -> list[Fact]:
+        first, last = (bisect_left(self._played, time, key=START) for time in (since, until))
+        return [each for each in self._played[first:last] if "first_ms" in each.values]
+
     def _correct_stop(self, speech: Speech, played: int | None) -> None:
         """The frame in hand plays on after an interruption. From 1.8, the speaker says how far."""
         stop = speech.playback_stop
@@ -241,6 +246,8 @@ class _Reader:
 
 
 def _first_served(requests: list[Fact], earliest: int, latest: int) -> Fact | None:
-    timed = (request for request in requests if "request" in request.values)
-    plausible = [r for r in timed if earliest <= r.values["request"][1] <= latest + SAME_MOMENT]
-    return min(plausible, key=lambda request: request.values["request"][1], default=None)
+    first, until = None, latest + SAME_MOMENT
+    for request in reversed(requests):
+        if "request" in request.values and earliest <= request.values["request"][1] <= until:
+            first, until = request, request.values["request"][1]
+    return first

@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from otelvoice._assembly.calls import Call, Fact
 from otelvoice._assembly.conversation.events import (
+    END,
     SAME_MOMENT,
     Conversation,
     Utterance,
@@ -56,7 +57,7 @@ def _voices(call: Call) -> list[Voice]:
             voice.noticed = report
             voice.exact = report > span.end + SAME_MOMENT
         voices.append(voice)
-    return sorted(voices, key=lambda voice: voice.end)
+    return sorted(voices, key=END)
 
 
 def _first_from(times: list[int], earliest: int) -> int | None:
@@ -110,9 +111,10 @@ def _guess_transcript(
 def _doubt_voice(utterance: Utterance, voices: list[Voice], wait: Fact | None) -> None:
     """`user_speaking` may have been ended by the STT's message, or by the push-to-talk button."""
     assert utterance.endpoint
+    if (trigger := wait.values.get("trigger") if wait else None) == "vad":
+        return
     own = ending_within(voices, utterance.turn.start, utterance.endpoint.time + SAME_MOMENT)
-    trigger = wait.values.get("trigger") if wait else None
-    if not own or own[-1].noticed or trigger == "vad":
+    if not own or own[-1].noticed:
         return
     voice = own[-1]
     if wait and trigger == "manual":

@@ -6,7 +6,7 @@ from otelvoice._frameworks.pipecat import attributes, spans
 
 PIPECAT = Framework(
     dialect=CallDialect(
-        "pipecat", "conversation", ("turn",), attributes.owns, attributes.extract, spans.turns_of
+        "pipecat", "conversation", ("turn",), attributes.owns, attributes.readings, spans.turns_of
     ),
     span_names=attributes.SPAN_NAMES,
     scope="pipecat",

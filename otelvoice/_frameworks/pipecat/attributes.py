@@ -1,9 +1,10 @@
 """Which spans are Pipecat's, and what is kept of each."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from otelvoice._assembly.calls import labels_of
+from otelvoice._assembly.readings import Keys, Reading
 from otelvoice._assembly.values import as_count, as_duration, as_flag, as_string
 from otelvoice._model import names
 from otelvoice._model.span import Span
@@ -28,27 +29,27 @@ def owns(span: Span) -> bool:
     return _SIGNATURES.get(span.name) in span.attributes and names.INDEX not in span.attributes
 
 
-def extract(span: Span) -> dict[str, Any]:
-    attribute = span.attributes.get
-    return {
-        "conversation": attribute("conversation.id"),
-        "labels": span.name == "conversation" and labels_of(span, ("conversation.",)),
-        "number": as_count(attribute("turn.number")),
-        "latency": as_duration(attribute("turn.user_bot_latency_seconds")),
-        "interrupted": as_flag(attribute("turn.was_interrupted", attribute("tts.interrupted"))),
-        "ttfb": as_duration(attribute("metrics.ttfb")),
-        "text": as_string(attribute("transcript", attribute("output", attribute("text")))),
-        "final": as_flag(attribute("is_final")),
-        "closed_late": as_flag(attribute("stt.incomplete")),
-        "cancelled": attribute("response.status") == "cancelled",
-        "asked_afresh": span.name == "llm" and _is_no_tool_result(attribute("input")),
-        "model": attribute(names.GEN_AI_LABELS["model"]),
-    }
+def readings(name: str, keys: Keys) -> Iterator[Reading | None]:
+    yield keys.first("conversation", "conversation.id")
+    yield keys.first("number", "turn.number", make=as_count)
+    yield keys.first("latency", "turn.user_bot_latency_seconds", make=as_duration)
+    yield keys.first("interrupted", "turn.was_interrupted", "tts.interrupted", make=as_flag)
+    yield keys.first("ttfb", "metrics.ttfb", make=as_duration)
+    yield keys.first("text", "transcript", "output", "text", make=as_string)
+    yield keys.first("final", "is_final", make=as_flag)
+    yield keys.first("closed_late", "stt.incomplete", make=as_flag)
+    yield keys.first("cancelled", "response.status", make=lambda status: status == "cancelled")
+    yield keys.first("model", names.GEN_AI_LABELS["model"])
+    if name == "conversation":
+        yield keys.labels(("conversation.",))
+    if name == "llm":
+        yield keys.first("asked_afresh", "input", make=_is_no_tool_result)
 
 
 def _is_no_tool_result(messages: Any) -> bool:
     """Whether the last message is known, and is something else."""
     if not isinstance(messages, str) or not messages.endswith("]"):
         return False
-    last = max(messages.rfind('{"role"'), messages.rfind('{"parts"'))
+    last = messages.rfind('{"role"')
+    last = max(last, messages.rfind('{"parts"', max(last, 0)))
     return last >= 0 and not _TOOL_RESULT.search(messages, last)

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 
 from otelvoice._assembly.calls import Call, Fact
-from otelvoice._assembly.conversation.events import SAME_MOMENT, Speech
+from otelvoice._assembly.conversation.events import END, SAME_MOMENT, Speech
 from otelvoice._model.turn import NS_PER_MS
 
 _RECENT_REQUESTS = 4
@@ -16,7 +16,7 @@ def read_speeches(call: Call) -> list[Speech]:
     """Each has the id of its `turn` span."""
     has_metrics = any("ttfb" in span.values for span in call.named("tts"))
     turns = {span.id: span for span in call.named("turn")}
-    user_turns = sorted(span.end for span in call.named("stt"))
+    user_turns = sorted(map(END, call.named("stt")))
     speeches: list[Speech] = []
     spoke_at = 0
     requests: list[tuple[Fact, Speech]] = []
@@ -25,10 +25,9 @@ def read_speeches(call: Call) -> list[Speech]:
     ):
         if span.name == "llm":
             # A request from before the bot last answered is over, and nothing follows from it.
-            earlier = next(
-                (each for each in requests[-1:] if each[0].end > spoke_at or each[1].calls_tool),
-                None,
-            )
+            earlier = requests[-1] if requests else None
+            if earlier and earlier[0].end <= spoke_at and not earlier[1].calls_tool:
+                earlier = None
             speeches.append(_request(span, earlier, user_turns))
             requests.append((span, speeches[-1]))
             continue
@@ -63,20 +62,23 @@ def _request(span: Fact, earlier: tuple[Fact, Speech] | None, user_turns: list[i
 
 def _writer_of(tts: Fact, requests: list[tuple[Fact, Speech]]) -> Speech | None:
     """The LLM request whose text this is. Filters may have changed some of the words."""
-    spoken = _WORDS.findall(tts.values.get("text", "").lower())
-    best, best_share = None, 0.0
-    for span, speech in requests:
+    text, best, best_share = tts.values.get("text", ""), None, 0.0
+    for span, speech in reversed(requests):  # of two that match as well, the later is taken
         first_text = speech.work[0].first_output or span.start
-        is_current = tts.start <= speech.end + _LAST_SENTENCE
-        if speech.text is None or not is_current or first_text > tts.end:
+        if speech.text is None or first_text > tts.end or tts.start > speech.end + _LAST_SENTENCE:
             continue
-        written = set(_WORDS.findall(speech.text.lower()))
-        share = sum(word in written for word in spoken) / len(spoken) if spoken else 1.0
         # Scripts without spaces have no words to compare.
-        share = 1.0 if tts.values.get("text", "").strip()[:8] in speech.text else share
-        if share >= max(best_share, 0.6):
+        share = 1.0 if text.strip()[:8] in speech.text else _share_written(text, speech.text)
+        if share == 1:
+            return speech
+        if share >= 0.6 and share > best_share:
             best, best_share = speech, share
     return best
+
+
+def _share_written(spoken: str, written: str) -> float:
+    words, known = _WORDS.findall(spoken.lower()), set(_WORDS.findall(written.lower()))
+    return sum(word in known for word in words) / len(words) if words else 1.0
 
 
 def _add_synthesis(speech: Speech, span: Fact, turn: Fact | None, has_metrics: bool) -> None:

@@ -1,10 +1,17 @@
 """Pipecat's own spans of one call as a `Conversation`, and so as turns."""
 
 from bisect import bisect_left, bisect_right
+from operator import attrgetter
 
 from otelvoice._assembly.calls import Call, Fact
 from otelvoice._assembly.conversation import find_turns
-from otelvoice._assembly.conversation.events import SAME_MOMENT, Conversation, Speech, Utterance
+from otelvoice._assembly.conversation.events import (
+    END,
+    SAME_MOMENT,
+    Conversation,
+    Speech,
+    Utterance,
+)
 from otelvoice._frameworks.pipecat.bot_spans import read_speeches
 from otelvoice._frameworks.pipecat.total_only import turns_with_only_a_total
 from otelvoice._frameworks.pipecat.user_spans import read_utterances
@@ -13,6 +20,7 @@ from otelvoice._model.turn import NS_PER_MS, Instant, TurnFacts, Untimed, to_ms
 USUAL_STOP_SECS = 200 * NS_PER_MS  # the default of `VADParams.stop_secs`
 _EARLIEST_WORDS = 1_000 * NS_PER_MS  # before their turn span, which a transcript may open
 _LONGEST_BUFFER = 500 * NS_PER_MS  # from first audio to the transport
+_HEARD_AT = attrgetter("heard_at")
 
 _NO_METRICS = "Pipecat's metrics are off, so the stages are unknown. Set enable_metrics=True."
 _NO_VAD = (
@@ -50,15 +58,12 @@ def _by_services(call: Call, spans: dict[str, Fact]) -> list[TurnFacts]:
     speeches = conversation.speeches = read_speeches(call)
     utterances = conversation.utterances = read_utterances(call, trusts_ttfb=not _is_too_old(call))
     heard: dict[str, list[Speech]] = {}
-    for speech in sorted(speeches, key=lambda speech: speech.heard_at or 0):
-        if speech.heard_at:
-            heard.setdefault(speech.id, []).append(speech)
+    for speech in sorted(filter(_HEARD_AT, speeches), key=_HEARD_AT):
+        heard.setdefault(speech.id, []).append(speech)
     starts = [span.start for span in spans.values()]
     for span in spans.values():
         own = heard.get(span.id, [])
-        index = bisect_right(utterances, span.end, key=_end_of)
-        if own:
-            index = bisect_right(utterances, own[-1].begun + SAME_MOMENT, key=_end_of)
+        index = bisect_right(utterances, own[-1].begun + SAME_MOMENT if own else span.end, key=END)
         is_callers = "latency" in span.values or (own and span.values.get("number") != 1)
         if is_callers and (index == 0 or utterances[index - 1].end < span.start - _EARLIEST_WORDS):
             utterances.insert(index, _untranscribed(call, span, own))
@@ -79,16 +84,16 @@ def _by_services(call: Call, spans: dict[str, Fact]) -> list[TurnFacts]:
 
 def _guess_speech_ends(utterances: list[Utterance]) -> None:
     """Where a plain timer ends the turns, speech ended that long before a turn's decision."""
+    unknown = [each for each in utterances if not (each.speech_end or each.turn.untimed)]
     timers = [
         each.endpoint.time - each.end
         for each in utterances
-        if each.speech_end and each.endpoint and not _waited_for_transcript(each)
+        if unknown and each.speech_end and each.endpoint and not _waited_for_transcript(each)
     ]
     if not timers or max(timers) - min(timers) > 2 * SAME_MOMENT:
         return
-    for each in utterances:
-        is_unknown = not (each.speech_end or each.turn.untimed)
-        if is_unknown and each.onsets and each.endpoint and not _waited_for_transcript(each):
+    for each in unknown:
+        if each.onsets and each.endpoint and not _waited_for_transcript(each):
             guess = each.endpoint.time - min(timers)
             if _is_within(each, guess, is_timed=True):
                 each.speech_end = Instant(guess, estimated=True)
@@ -97,10 +102,6 @@ def _guess_speech_ends(utterances: list[Utterance]) -> None:
 def _waited_for_transcript(utterance: Utterance) -> bool:
     endpoint, transcript = utterance.endpoint, utterance.transcript
     return bool(endpoint and transcript and endpoint.time - transcript.time < 2 * SAME_MOMENT)
-
-
-def _end_of(utterance: Utterance) -> int:
-    return utterance.end
 
 
 def _untranscribed(call: Call, span: Fact, heard: list[Speech]) -> Utterance:
@@ -119,10 +120,9 @@ def _unsynthesised(span: Fact, utterance: Utterance) -> Speech:
 
 def _add_latency(latency: int, heard: list[Speech], utterance: Utterance) -> None:
     """Pipecat's one figure for a turn runs from the VAD's last speech end to the bot's sound."""
-    speech = next((each for each in heard if (each.heard_at or 0) >= utterance.end), heard[-1])
+    speech = heard[min(bisect_left(heard, utterance.end, key=_HEARD_AT), len(heard) - 1)]
     speech.framework_wait = latency
-    audio = next((w.first_output for w in speech.work if w.kind == "tts" and w.first_output), None)
-    speech_end = utterance.speech_end
+    audio, speech_end = _first_audio(speech), utterance.speech_end
     if speech_end and (
         audio is None or -SAME_MOMENT <= speech_end.time + latency - audio <= _LONGEST_BUFFER
     ):
@@ -162,18 +162,26 @@ def _add_interruption(
 
 def _guess_playback_after_a_phrase(speech: Speech, heard: list[Speech]) -> None:
     """An answer waits for a filler to finish playing, and no span says how long that took."""
-    audio = next((w.first_output for w in speech.work if w.kind == "tts" and w.first_output), None)
-    if audio and heard and heard[0] is not speech and heard[0].source == "script":
-        speech.playback_start = speech.playback_start or Instant(audio, estimated=True)
+    if heard and heard[0] is not speech and heard[0].source == "script":
+        audio = _first_audio(speech)
+        speech.playback_start = speech.playback_start or (Instant(audio, True) if audio else None)
+
+
+def _first_audio(speech: Speech) -> int | None:
+    for work in speech.work:
+        if work.kind == "tts" and work.first_output:
+            return work.first_output
+    return None
 
 
 def _is_too_old(call: Call) -> bool:
     """Before 0.0.102 no turn has a latency, and an `stt` span only wraps a callback."""
+    if call.first_value("latency"):
+        return False
     spoke = any(call.children(span.id, "tts") for span in call.named("turn")[1:])
     stts = call.named("stt")
     is_callback = all(stt.end - stt.start < SAME_MOMENT for stt in stts)
-    has_ttfb = any("ttfb" in stt.values for stt in stts)
-    return spoke and is_callback and has_ttfb and not call.first_value("latency")
+    return spoke and is_callback and any("ttfb" in stt.values for stt in stts)
 
 
 def _notes(call: Call) -> tuple[str, str]:

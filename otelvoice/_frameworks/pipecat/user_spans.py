@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 
 from otelvoice._assembly.calls import Call, Fact
-from otelvoice._assembly.conversation.events import SAME_MOMENT, Utterance
+from otelvoice._assembly.conversation.events import END, SAME_MOMENT, START, Utterance
 from otelvoice._model.turn import NO_REPLY_AFTER_NS, NS_PER_MS, Instant, TurnFacts
 
 _SLOWEST_TURN_START = 1_200 * NS_PER_MS  # a turn may open only once some words are recognised
@@ -15,7 +15,7 @@ def read_utterances(call: Call, *, trusts_ttfb: bool) -> list[Utterance]:
     responses = call.named("llm", "tts")
     turns = {span.id: span for span in call.named("turn")}
     groups: list[list[Fact]] = []
-    for stt in sorted(call.named("stt"), key=lambda span: span.end):
+    for stt in sorted(call.named("stt"), key=END):
         if groups and _continues(groups[-1], stt, responses, turns):
             groups[-1].append(stt)
         else:
@@ -25,9 +25,9 @@ def read_utterances(call: Call, *, trusts_ttfb: bool) -> list[Utterance]:
         own = _starting(
             responses, group[0].end - SAME_MOMENT, following[0].end if following else None
         )
-        spoken = call.children(group[-1].parent, "tts")
         if own or not any(
-            tts.start < group[0].end and "interrupted" not in tts.values for tts in spoken
+            tts.start < group[0].end and "interrupted" not in tts.values
+            for tts in call.children(group[-1].parent, "tts")
         ):
             utterances.append(_utterance(call, group, own, turns, trusts_ttfb))
         # Otherwise it is an "mm-hm" during the bot's speech, which Pipecat took for no turn.
@@ -35,10 +35,8 @@ def read_utterances(call: Call, *, trusts_ttfb: bool) -> list[Utterance]:
 
 
 def _starting(facts: list[Fact], earliest: int, latest: int | None) -> list[Fact]:
-    first = bisect_left(facts, earliest, key=lambda fact: fact.start)
-    return facts[
-        first : latest and bisect_right(facts, latest - SAME_MOMENT, key=lambda fact: fact.start)
-    ]
+    first = bisect_left(facts, earliest, key=START)
+    return facts[first : latest and bisect_right(facts, latest - SAME_MOMENT, key=START)]
 
 
 def _began_with_the_vad(stt: Fact, turns: dict[str, Fact]) -> bool:
@@ -65,9 +63,10 @@ def _continues(group: list[Fact], stt: Fact, responses: list[Fact], turns: dict[
         is_same_turn = last.parent == stt.parent or (len(group) == 1 and last.parent not in turns)
         return is_same_turn and (stt.start - last.end < NO_REPLY_AFTER_NS or was_unfinished)
     # The bot has been asked, so these are late words, unless the caller was heard to speak again.
-    has_own_speech = _began_with_the_vad(stt, turns) or "ttfb" in stt.values
+    if "ttfb" in stt.values or _began_with_the_vad(stt, turns):
+        return False
     vad_would_hear = _began_with_the_vad(group[0], turns)
-    return vad_would_hear and not has_own_speech and stt.start - group[0].end < _LATEST_WORDS
+    return vad_would_hear and stt.start - group[0].end < _LATEST_WORDS
 
 
 def _utterance(
@@ -76,7 +75,7 @@ def _utterance(
     first, last = group[0], group[-1]
     owner = responses[0] if responses and responses[0].parent in turns else last
     turn = TurnFacts(call.trace_id, owner.parent or owner.id, first.start)
-    turn.transcript = " ".join(stt.values["text"] for stt in group if "text" in stt.values) or None
+    turn.transcript = " ".join([s.values["text"] for s in group if "text" in s.values]) or None
     turn.labels = last.model_label("asr")
     utterance = Utterance(
         turn, has_words=True, is_whole=True, stt_follows_vad="final" in last.values
@@ -88,7 +87,9 @@ def _utterance(
         utterance.endpoint = Instant(last.end)
         utterance.transcript = None if _began_with_the_vad(last, turns) else Instant(last.start)
         utterance.transcript_within = last.values.get("ttfb")
-    timed = next((stt for stt in reversed(group) if "ttfb" in stt.values), None)
+    timed = None
+    for stt in group:
+        timed = stt if "ttfb" in stt.values else timed
     if timed and trusts_ttfb and "closed_late" not in timed.values:
         speech_end = timed.end - timed.values["ttfb"]
         # One from before the span began is an earlier utterance's: the VAD missed this one's end.

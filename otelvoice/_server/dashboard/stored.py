@@ -18,10 +18,11 @@ from otelvoice._support.text import suggest
 from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._results.calls import LONGEST_CALL_MS, CallList, Paging, list_calls
 from otelvoice.analysis._results.overview import Overview, overview_of
+from otelvoice.analysis._turns.hashes import fingerprint
 from otelvoice.analysis._turns.labels import FIELDS, field_named, listed, parse_conditions
 from otelvoice.analysis._turns.search import Search
 from otelvoice.analysis._turns.selection import NoTurns, Selection
-from otelvoice.analysis._turns.table import Turn, TurnTable, fingerprint
+from otelvoice.analysis._turns.table import Turn, TurnTable
 from otelvoice.analysis._turns.times import utc_text
 from otelvoice.analysis._turns.traffic import Traffic
 from otelvoice.exporters._perfetto.details import Details

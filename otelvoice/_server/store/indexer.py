@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import msgspec
 
 from otelvoice._assembly.assembler import Assembler
-from otelvoice._assembly.dialect import Dialect
+from otelvoice._assembly.dialect import TraceDialect
 from otelvoice._assembly.finality import SETTLE_S, seconds_until_final
 from otelvoice._frameworks import dialects
 from otelvoice._model.build import build_record
@@ -64,7 +64,7 @@ class Indexer:
     def __init__(
         self,
         folder: Folder,
-        mapped: Dialect | None,
+        mapped: TraceDialect | None,
         metrics: Metrics,
         live_from: Sequence[int],
         clock: Callable[[], float] = time.time,

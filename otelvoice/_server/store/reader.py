@@ -25,10 +25,11 @@ from otelvoice._server.store.columns import (
 )
 from otelvoice._support.cancelling import stop_if_abandoned
 from otelvoice.analysis._turns import traffic
+from otelvoice.analysis._turns.hashes import fingerprint
 from otelvoice.analysis._turns.labels import FIELDS, field_named, parse_conditions
 from otelvoice.analysis._turns.search import Search, plain
 from otelvoice.analysis._turns.selection import Selection
-from otelvoice.analysis._turns.table import Floats, Indices, Turn, TurnTable, fingerprint
+from otelvoice.analysis._turns.table import Floats, Indices, Turn, TurnTable
 from otelvoice.analysis._turns.traffic import Traffic
 
 Test = Callable[[Sequence[int]], NDArray[np.bool_]]  # of every turn in some blocks

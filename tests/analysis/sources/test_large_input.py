@@ -9,9 +9,9 @@ import sys
 import psutil
 import pytest
 
-from otelvoice._assembly import compressing
 from otelvoice._model.span import Span
 from otelvoice.analysis._sources import parallel, query
+from otelvoice.analysis._sources.spans import store
 from otelvoice.analysis._turns import turn_store
 from otelvoice.exporters import OTLPJsonLinesExporter
 
@@ -32,9 +32,11 @@ def test_packing_and_sharing_change_nothing(app, clock, cli, tmp_path, monkeypat
         )
     commands = (["records"], ["report", "--json", "--by=language"], ["whatif", "--json"])
     expected = [cli(*command, tmp_path, DATA) for command in commands]
-    monkeypatch.setattr(compressing, "_QUIET_SPANS", 5)
-    monkeypatch.setattr(turn_store, "_KEPT_UNCOMPRESSED", 0)
-    monkeypatch.setattr(query, "processes_for", lambda files: processes)
+    monkeypatch.setattr(store, "_SPANS_WORTH_PROCESSES", 100)
+    monkeypatch.setattr(store, "_TURNS_A_JOB", 40)
+    monkeypatch.setattr(parallel, "_BLOCK_TEXTS", 3)
+    monkeypatch.setattr(turn_store, "_TURNS_REMEMBERED", 0)
+    monkeypatch.setattr(query, "usable_processes", lambda: processes)
     assert [cli(*command, tmp_path, DATA) for command in commands] == expected
 
 
@@ -42,7 +44,7 @@ def test_ctrl_c_ends_every_process_quietly(app, clock, tmp_path):
     varied_calls(clock, random.Random(5), 10)
     path = app.save(tmp_path / "spans.jsonl")
     path.write_bytes(path.read_bytes() * 500)
-    if parallel.processes_for([path]) == 1:
+    if parallel.usable_processes() == 1:
         pytest.skip("one core")
     command = [sys.executable, "-m", "otelvoice", "report", path]
     process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)

@@ -1,0 +1,115 @@
+"""All the spans that have been read, and at the end their turns. Large jobs use several cores."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TypeVar
+
+from otelvoice._assembly.mapped import MappedDialect
+from otelvoice._frameworks import dialects
+from otelvoice._model.span import Span
+from otelvoice._support.progress import Progress
+from otelvoice.analysis._sources.input_file import Decode, Numbered
+from otelvoice.analysis._sources.map_check import MapCheck
+from otelvoice.analysis._sources.parallel import in_order, on_texts
+from otelvoice.analysis._sources.span_sets import sets_of
+from otelvoice.analysis._sources.spans.gather import Gathered, gather
+from otelvoice.analysis._sources.spans.own import OwnSpans
+from otelvoice.analysis._sources.spans.own_turns import OwnTurns
+from otelvoice.analysis._sources.spans.traces import Traces
+from otelvoice.analysis._turns.facts_rows import rows_of_facts
+from otelvoice.analysis._turns.rows import Rows
+from otelvoice.analysis._turns.turn_store import PackedTurns, TurnStore
+
+_SPANS_A_BATCH = 2_000
+_SPANS_WORTH_PROCESSES = 5_000  # fewer take less time than processes take to start
+_TURNS_A_JOB = 16_384
+_NAMES_KEPT = 1_000
+
+J = TypeVar("J")
+T = TypeVar("T")
+
+
+class SpanStore:
+    def __init__(self, mapped: MappedDialect | None, processes: int) -> None:
+        self.span_names: Counter[str] = Counter()
+        self.map_check = MapCheck(mapped) if mapped else None
+        self._mapped, self._processes = mapped, processes
+        self._own, self._traces = OwnSpans(), Traces(dialects(mapped))
+        self._waiting: list[Span] = []
+        self._count = 0
+
+    def add(self, spans: Sequence[Span]) -> None:
+        self._count += len(spans)
+        self._waiting += spans
+        if len(self._waiting) >= _SPANS_A_BATCH:
+            self._flush()
+
+    def add_texts(self, texts: Iterator[Numbered], decode: Decode) -> Iterator[Numbered]:
+        """See `InputFile.offer`. The first are left, to show that the file is of many spans."""
+        enough = self._count + _SPANS_WORTH_PROCESSES
+        for numbered in texts:
+            yield numbered
+            if self._count >= enough:
+                break
+        else:
+            return
+
+        def work(some: Iterable[bytes]) -> tuple[Gathered, Sequence[bool]] | None:
+            decoded = decode(some)
+            return decoded and (gather(decoded[0], self._mapped), decoded[1])
+
+        with closing(on_texts(work, texts, self._processes)) as results:
+            for block, result in results:
+                if result is None:
+                    yield from block
+                    continue
+                self._flush()
+                self._keep(result[0])
+                self._count += result[0].span_names.total()
+                for (number, text), is_taken in zip(block, result[1], strict=True):
+                    yield number, b"" if is_taken else text
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self._keep(gather(sets_of(self._waiting), self._mapped))
+            self._waiting = []
+
+    def _keep(self, gathered: Gathered) -> None:
+        if gathered.own:
+            self._own.add(gathered.own)
+        self._traces.add(gathered.facts, gathered.replaced)
+        if len(self.span_names) < _NAMES_KEPT:
+            self.span_names += gathered.span_names
+        if self.map_check and gathered.map_check:
+            self.map_check.add(gathered.map_check)
+
+    def add_turns_to(self, store: TurnStore) -> None:
+        """Call this once, at the end."""
+        self._flush()
+        processes = 1 if self._are_few else self._processes
+        if self._own.layouts:
+            own = OwnTurns(self._own)
+            starts = range(0, len(own), _TURNS_A_JOB)
+            jobs = [slice(start, start + _TURNS_A_JOB) for start in starts]
+            store.add(own, _shown(own.rows, jobs, processes))
+        bins = list(self._traces.jobs())
+        for some, (turns, rows) in zip(bins, _shown(self._build, bins, processes), strict=True):
+            self._traces.forget(some)
+            store.add(turns, [rows])
+
+    def _build(self, bins: list[int]) -> tuple[PackedTurns, Rows]:
+        turns = list(self._traces.turns(bins))
+        packed = PackedTurns([(None, facts) for facts in turns], are_few=self._are_few)
+        return packed, rows_of_facts(turns)
+
+    @property
+    def _are_few(self) -> bool:
+        return self._count < 2 * _SPANS_WORTH_PROCESSES
+
+
+def _shown(work: Callable[[J], T], jobs: Sequence[J], processes: int) -> Iterator[T]:
+    with Progress("building turns", len(jobs)) as progress:
+        for result in in_order(work, jobs, min(processes, len(jobs))):
+            progress.reach(progress.done + 1)
+            yield result
