@@ -16,10 +16,13 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+import polars as pl
 import psutil
 from traffic import copies_of, sample_spans
 
 from otelvoice import analysis
+from otelvoice._model.record import METRICS
 from otelvoice.exporters import OTLPJsonLinesExporter
 
 from support.stored import DATA
@@ -32,6 +35,14 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 file = open(sys.argv[1], "rb")
 while size := int.from_bytes(file.read(4), "big"):
     TracesData.FromString(file.read(size))
+"""
+POLARS = """
+import sys, polars as pl
+turns = pl.scan_parquet(sys.argv[1]).filter(pl.col("status") == "answered")
+names = turns.collect_schema().names()
+names = [n for n in names if n.removeprefix("stages.") in sys.argv[2:] or n.startswith("path.")]
+figures = (pl.col(names).quantile(q).name.suffix(str(q)) for q in (0.5, 0.95, 0.99))
+print(turns.select(*figures).collect())
 """
 
 
@@ -68,11 +79,14 @@ def lines_file(path, template, spans):
     return path
 
 
+def sample_file(folder):
+    if not (path := folder / "sample.jsonl").exists():
+        OTLPJsonLinesExporter(path).export(sample_spans(100))
+    return path
+
+
 def own_file(folder, spans):
-    sample = folder / "sample.jsonl"
-    if not sample.exists():
-        OTLPJsonLinesExporter(sample).export(sample_spans(100))
-    return lines_file(folder / f"own-{spans}.jsonl", sample.read_bytes(), spans)
+    return lines_file(folder / f"own-{spans}.jsonl", sample_file(folder).read_bytes(), spans)
 
 
 def against(name, path, code):
@@ -103,6 +117,24 @@ def protobuf(folder):
     against("a million as protobuf", path, PARSE)
 
 
+def parquet(folder):
+    path, count = folder / "turns.parquet", 1_000_000
+    if not path.exists():
+        sample = pl.DataFrame(analysis.table(sample_file(folder)))
+        row = pl.int_range(count)
+        pace = pl.lit(np.random.default_rng(0).uniform(0.8, 1.25, count))
+        durations = pl.col(r"^(.*_ms|at\..*|stages\..*|path\..*)$").exclude("^.*unix.*$")
+        ids = {"id": row, "span_id": row, "trace_id": row, "conversation_id": row // 5}
+        sample[np.arange(count) % len(sample)].with_columns(
+            (durations.cast(pl.Float64) * pace).round(3),
+            pl.col("^.*unix_ms$") + row // len(sample) * 50.001,
+            **{name: each.hash().cast(pl.String).str.slice(0, 16) for name, each in ids.items()},
+        ).write_parquet(path)
+    (base, _), (ours, mb) = run("-c", POLARS, path, *METRICS), report(path)
+    print(f"a million records as Parquet: {ours:.1f} s, {ours / base:.1f} times polars", end=" ")
+    print(f"({base:.1f} s); {mb:.0f} MB")
+
+
 def comparing(folder):
     turns, rng = analysis.records(own_file(folder, SPANS // 100)), random.Random(0)
     paths = [folder / f"{side}.jsonl" for side in "ab"]
@@ -131,7 +163,7 @@ def starting(folder):
 
 def one_trace(folder):
     whole, one = own_file(folder, SPANS), folder / "one-trace.jsonl"
-    lines_a_copy = len((folder / "sample.jsonl").read_bytes().splitlines())
+    lines_a_copy = len(sample_file(folder).read_bytes().splitlines())
     with whole.open("rb") as source, one.open("wb") as file:
         for number, line in enumerate(source):
             line = re.sub(rb'(?<="traceId":")\w{32}', b"1" * 32, line)
@@ -145,6 +177,7 @@ if __name__ == "__main__":
             "own",
             "frameworks",
             "protobuf",
+            "parquet",
             "comparing",
             "starting",
             "one_trace",

@@ -24,7 +24,7 @@ OnDamage = Callable[[str], None]
 
 def unpacked(name: str, file: IO[bytes], on_damage: OnDamage) -> io.BufferedReader:
     """The file's content, whether or not it is compressed."""
-    stream = buffered(blocks(file))
+    stream: io.BufferedReader = io.BufferedReader(_Unclosed(file), BLOCK_BYTES)
     head = stream.peek(2 * _PREFIX_BYTES)
     if head.startswith(_GZIP):
         unpack = _gzip
@@ -110,6 +110,16 @@ def blocks(file: IO[bytes]) -> Iterator[bytes]:
 
 def buffered(parts: Iterator[bytes]) -> io.BufferedReader:
     return io.BufferedReader(_BlockReader(parts), BLOCK_BYTES)
+
+
+class _Unclosed(io.RawIOBase):
+    """Leaves the file open. Being buffered, the file fills every read, though it be a pipe."""
+
+    def __init__(self, file: Any) -> None:
+        self.readinto = file.readinto  # type: ignore[method-assign]
+
+    def readable(self) -> bool:
+        return True
 
 
 class _BlockReader(io.RawIOBase):

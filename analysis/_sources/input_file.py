@@ -84,6 +84,7 @@ class InputFile:
         self.skipped = Skipped(name, warn)
         self.explanations: list[str] = []  # of how it was read; these are not warnings
         self.only_primary = False
+        self.takes_many = False  # whether a reader may give `ManyRecords`
         # A reader passes its texts through this, which may decode some elsewhere and keep their
         # spans. Those come back empty, and the reader goes through the rest as ever.
         self.offer: Offer = lambda texts, _: texts

@@ -1,25 +1,19 @@
 """Reads `TRACES`, any mix of files and folders, into turns that each count once."""
 
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO
-
-import numpy as np
 
 from otelvoice._assembly.assembler import Assembler
 from otelvoice._assembly.mapped import MappedDialect
 from otelvoice._frameworks import dialects
-from otelvoice._model.build import build_record
-from otelvoice._model.record import STATUSES, Record
 from otelvoice._model.span import Span
-from otelvoice._model.turn import TurnFacts
 from otelvoice._support.errors import UserError
 from otelvoice._support.progress import Progress
 from otelvoice.analysis._recordings.options import RecordingOptions
@@ -39,13 +33,13 @@ from otelvoice.analysis._sources.input_file import (
     Warn,
 )
 from otelvoice.analysis._sources.read import read
-from otelvoice.analysis._sources.source import Item, WholeCall
+from otelvoice.analysis._sources.ready_turns import ReadyTurns
+from otelvoice.analysis._sources.source import Item
 from otelvoice.analysis._sources.spans.store import SpanStore
 from otelvoice.analysis._turns.table import Turn
-from otelvoice.analysis._turns.turn_store import TurnId, TurnStore
+from otelvoice.analysis._turns.turn_store import TurnStore
 
-_ITEMS_A_STEP, _TEXTS_A_STEP, _TURNS_A_STEP = 250, 32, 2_000
-_SAME_START = 10**6  # ns; a record rounds its start
+_ITEMS_A_STEP, _TEXTS_A_STEP = 250, 32
 _NAMES_SHOWN = 10
 _SAME_CALLS = "which may be of the same calls as the other files"
 
@@ -83,10 +77,7 @@ class TurnLoader:
         self._on_other_span = on_other_span
         self._shows_spans = bool(on_other_span or options.on_span)  # so each must be an object
         self._groups_of = Assembler(dialects(options.mapped)).keys_of
-        # Turns that came ready made. Those with ids may come again, or as spans too.
-        self._with_ids: dict[TurnId, Turn] = {}
-        self._without_ids: list[Turn] = []
-        self._calls: dict[str, WholeCall] = {}
+        self._ready = ReadyTurns()
         self._files_read: dict[Path, bool] = {}  # and whether each had anything in it
 
     def add_paths(self, paths: Sequence[Path]) -> None:
@@ -156,46 +147,14 @@ class TurnLoader:
             records, unread = read_recordings(files, folder, self._options.recordings, self._warn)
             self.unread += unread
             for record in records:
-                self._add_turn(record, None)
+                self._ready.add(record)
 
     def store(self) -> TurnStore:
         """Call this once, at the end."""
-        for call in self._calls.values():
-            for record in call.records:
-                self._add_turn(record, None)
         store = TurnStore()
         self._spans.add_turns_to(store)
-        turns = chain(self._without_ids, self._not_in_spans(store) if self._with_ids else ())
-        while batch := list(islice(turns, _TURNS_A_STEP)):
-            store.add_turns(batch)
+        self._ready.add_to(store)
         return store
-
-    def _not_in_spans(self, store: TurnStore) -> list[Turn]:
-        """The turns that came ready made, without those that the spans tell as well."""
-        rows, with_ids, preferred = np.arange(len(store)), self._with_ids, []
-        is_incomplete = (store.column("status") == STATUSES.index("incomplete")).tolist()
-        for row, key in enumerate(store.ids(rows)):
-            stored = with_ids.pop(key, None)
-            # Prefer the spans, unless some are missing and a stored record is complete.
-            if stored and is_incomplete[row] and stored[0].status != "incomplete":
-                ((_, facts),) = store.turns([row])
-                if facts and facts.problems:
-                    store.drop(row)
-                    preferred.append(stored)
-        traces = {trace_id for trace_id, _, _ in with_ids}
-        near = [row for row, key in enumerate(store.ids(rows)) if key[0] in traces]
-        covered: dict[str | None, tuple[int, int]] = {}  # by a framework's spans, in each trace
-        for first in range(0, len(near), _TURNS_A_STEP):
-            for _, facts in store.turns(near[first : first + _TURNS_A_STEP]):
-                if facts and "framework" in facts.labels:
-                    start, end = covered.get(facts.trace_id, (facts.start, 0))
-                    covered[facts.trace_id] = min(start, facts.start), max(end, facts.end or 0)
-        for (trace_id, _, _), turn in with_ids.items():
-            # An earlier release, or a reading of the unfinished call, may have cut it up otherwise.
-            start, end = covered.get(trace_id, (0, 0))
-            if not start - _SAME_START < (turn[0].start_unix_ms or -math.inf) * 1e6 < end:
-                preferred.append(turn)
-        return preferred
 
     def what_was_found(self) -> str:
         if not self._spans.span_names:
@@ -216,7 +175,7 @@ class TurnLoader:
             with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as file:
                 name = "stdin" if is_stdin else str(path)
                 opened = InputFile(name, file, self._warn, self._options.columns)
-                opened.only_primary = only_primary
+                opened.only_primary, opened.takes_many = only_primary, not self._ready.has_objects
                 if not self._shows_spans:
                     opened.offer = partial(self._offer, file, self._progress.done)
                 items, before = read(opened), self._progress.done
@@ -248,36 +207,14 @@ class TurnLoader:
             for span in spans if self._shows_spans else ():
                 self._show(span)
             for item in batch if len(spans) < len(batch) else ():
-                if isinstance(item, WholeCall):
-                    best = self._calls.get(item.key, item)
-                    self._calls[item.key] = max(item, best, key=WholeCall.fullness)
-                elif not isinstance(item, Span):
-                    self._add_turn(*_as_turn(item))
+                if not isinstance(item, Span):
+                    self._ready.add(item)
 
     def _show(self, span: Span) -> None:
         if self._options.on_span:
             self._options.on_span(span)
         if self._on_other_span and not self._groups_of(span):
             self._on_other_span(span)
-
-    def _add_turn(self, record: Record, facts: TurnFacts | None) -> None:
-        if not (record.trace_id and record.span_id):
-            self._without_ids.append((record, facts))
-            return
-        key = record.trace_id.lower(), record.span_id.lower(), record.position
-        earlier = self._with_ids.get(key)
-        if earlier is None or _fullness(record) >= _fullness(earlier[0]):
-            self._with_ids[key] = record, facts
-
-
-def _as_turn(item: Record | TurnFacts) -> Turn:
-    return (item, None) if isinstance(item, Record) else (build_record(item), item)
-
-
-def _fullness(record: Record) -> tuple[bool, int]:
-    """A revised record has more than the first, whichever order their files come in."""
-    late_marks = record.at.keys() & {"playback_start", "playback_stop"}
-    return record.status != "incomplete", len(late_marks)
 
 
 def _some(names: list[str], most: int) -> str:

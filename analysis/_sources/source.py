@@ -4,12 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from otelvoice._model.record import Record
 from otelvoice._model.span import Span
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._sources.input_file import InputFile, Warn
 from otelvoice.analysis._sources.table import Row, Rows, Table
 from otelvoice.analysis._turns.measures import Measures
+from otelvoice.analysis._turns.table import Floats
+from otelvoice.analysis._turns.turn_store import Turns
 
 
 class WholeCall(NamedTuple):
@@ -23,8 +28,16 @@ class WholeCall(NamedTuple):
         return self.has_own_figures, len(self.records)
 
 
+class ManyRecords(NamedTuple):
+    """The records of a large table, in columns."""
+
+    turns: Turns
+    rows: dict[str, Floats]
+    keys: NDArray[np.uint64]  # the same for rows that may be of one turn; 0 if it has no ids
+
+
 # Spans are assembled into facts, and facts are built into records. A reader may join at any step.
-Item = Span | TurnFacts | Record | WholeCall
+Item = Span | TurnFacts | Record | WholeCall | ManyRecords
 
 
 @dataclass(frozen=True)

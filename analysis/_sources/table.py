@@ -35,6 +35,10 @@ class Table:
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
 
+    def may_match(self, name: str, pattern: re.Pattern[str]) -> bool:
+        """False if it is quick to see that no cell of the column does."""
+        return True
+
     def with_rows(self, rows: list[Row], lines: Sequence[int]) -> "Rows":
         table = Rows(rows, lines)
         table.unit, table.delimiter = self.unit, self.delimiter
@@ -95,6 +99,10 @@ def _with_units(names: Sequence[str], row: Sequence[Any]) -> list[str] | None:
         f"{name} ({unit})" if name and unit in UNIT_WORDS and not meaning_of(name).unit else name
         for name, unit in zip(names, units, strict=True)
     ]
+
+
+def may_have_summaries(table: Table, name: str) -> bool:
+    return table.may_match(name, re.compile(f"{_SUMMARY.pattern}|{_STATISTIC.pattern}"))
 
 
 def is_summary(cell: object, *, is_last: bool = False) -> bool:

@@ -67,7 +67,7 @@ class TurnStore:
     """A turn's row is its number among all that were added."""
 
     def __init__(self) -> None:
-        self._columns: dict[str, bytearray] = {}  # these grow in place, where arrays are copied
+        self._columns: dict[str, Floats | bytearray] = {}  # a bytearray grows with no copy
         self._parts: list[Turns] = []
         self._starts = [0]  # the first row of each part, and then the count
         self._dropped: list[int] = []
@@ -81,8 +81,10 @@ class TurnStore:
         count = len(self)
         for some in rows:
             for name, values in some.items():
-                column = self._padded(name, count)
-                column += values.data
+                if count:
+                    self._padded(name, count).extend(values.data)
+                else:
+                    self._columns[name] = values
             count += len(some.get("status", ()))
         self._parts.append(turns)
         self._starts.append(count)
@@ -95,15 +97,19 @@ class TurnStore:
         self._dropped.append(row)
 
     def _padded(self, name: str, count: int) -> bytearray:
-        column = self._columns.setdefault(name, bytearray())
+        column = self._columns.get(name)
+        if not isinstance(column, bytearray):
+            column = self._columns[name] = bytearray(b"" if column is None else column.data)
         if missing := count - len(column) // 8:
             column += np.full(missing, math.nan).data
         return column
 
     def column(self, name: str) -> Floats:
         """No turn can be added while the result is in use."""
-        if name not in self._columns:
+        if (column := self._columns.get(name)) is None:
             return np.broadcast_to(math.nan, len(self))
+        if isinstance(column, np.ndarray) and len(column) == len(self):
+            return column
         return np.frombuffer(self._padded(name, len(self)))
 
     def turns(self, rows: Sequence[int]) -> list[Turn]:

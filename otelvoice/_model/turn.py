@@ -122,6 +122,7 @@ def to_ms(nanoseconds: int) -> float:
 
 
 def whole_microseconds(nanoseconds: int) -> int:
+    """Of a duration, as `to_ms` rounds it. `Many` has no `%`, and so takes the first way."""
     if type(nanoseconds) is not int or nanoseconds % 1000 == 500:
         return round(to_ms(nanoseconds) * 1000)
     return (nanoseconds + 500) // 1000

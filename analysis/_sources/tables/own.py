@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -22,19 +23,21 @@ from otelvoice.analysis._sources.table import (
 from otelvoice.analysis._sources.tables.records import TOTALS, is_record, parse_record
 from otelvoice.analysis._sources.tables.wrong_units import require_believable
 from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, Role, meaning_of
+from otelvoice.analysis._turns.table import Floats
 
 TIME_COLUMN = "time_utc"  # for people; it repeats `speech_end_unix_ms`
-_DERIVED = (TIME_COLUMN, "wait_ms", "turn_number")  # `table()` adds these, and they are no labels
+DERIVED = (TIME_COLUMN, "wait_ms", "turn_number")  # `table()` adds these, and they are no labels
 
 _FIELDS = frozenset(Record.__struct_fields__)
-_NESTED = ("at", "stages", "path", "attributes")
-_DOTTED = tuple(f"{group}." for group in _NESTED)
+NESTED = ("at", "stages", "path", "attributes")
+_DOTTED = tuple(f"{group}." for group in NESTED)
 _ROWS_SAMPLED = 200
 _LISTS = ("problems", "inferred", "notes")
 # Only otelvoice counts these from the endpoint, so they show whose `first_audio_ms` it is.
 _ONLY_OURS = frozenset(("llm_first_ms", "llm_done_ms", "tts_done_ms"))
 
 
+@lru_cache(1_024)
 def own_name(title: str) -> str:
     """A column's title as a field's name, if it is one in any spelling."""
     group, dot, label = title.partition(".")
@@ -92,34 +95,51 @@ def _with_numbers(table: Table) -> set[str]:
 
 
 def own_records(table: Table, file: InputFile) -> Iterator[Record]:
+    waits = []
+    records = records_or_faults(table, range(1, len(table) + 1), file)
+    for line, record in zip(table.lines, records, strict=True):
+        if isinstance(record, str):
+            file.skipped.add(line, record, table.unit)
+            continue
+        if record.status == "answered" and record.wait_ms:
+            waits.append(record.wait_ms)
+        yield record
+    check_units(table, np.array(waits), file)
+
+
+def records_or_faults(
+    table: Table, numbers: Iterable[int], file: InputFile
+) -> Iterator[Record | str]:
+    """With no column of ids, a row's number is its id."""
     is_json = isinstance(table, Rows) and not table.delimiter
     is_json = is_json and not any(name.startswith(_DOTTED) for name in table.names)
-    rows: Iterable[Row | str] = table.rows() if is_json else _rows_of_cells(table, file)
-    waits = []
-    for number, (line, fields) in enumerate(zip(table.lines, rows, strict=True), 1):
+    rows: Iterable[Row | str] = table.rows() if is_json else rows_of_cells(table, file)
+    for number, fields in zip(numbers, rows, strict=True):
         try:
             if isinstance(fields, str):
                 raise ValueError(fields)
             record = parse_record(fields)
         except (ValueError, RecursionError) as error:
-            file.skipped.add(line, str(error), table.unit)
-            continue
-        record.id = record.id if record.id or "id" in fields else str(number)
-        if record.status == "answered" and record.wait_ms:
-            waits.append(record.wait_ms)
-        yield record
+            yield str(error)
+        else:
+            record.id = record.id if record.id or "id" in fields else str(number)
+            yield record
+
+
+def check_units(table: Table, waits: Floats, file: InputFile) -> None:
     titles = {own_name(title): title for title in table.names}
     total = next((titles[name] for name in ("heard_ms", *TOTALS) if name in titles), None)
+    if not total or "format" in titles:
+        return
     # Whole numbers are left to the report's own check: few people log waits in whole seconds.
-    is_whole = all(wait.is_integer() for wait in waits) and typical(np.array(waits)) < 1_000
-    if total and "format" not in titles and not is_whole:
-        require_believable(file.name, own_name(total), total, typical(np.array(waits)), "ms")
+    if not ((waits % 1 == 0).all() and typical(waits) < 1_000):
+        require_believable(file.name, own_name(total), total, typical(waits), "ms")
 
 
-def _rows_of_cells(table: Table, file: InputFile) -> Iterator[Row | str]:
+def rows_of_cells(table: Table, file: InputFile) -> Iterator[Row | str]:
     """Each row's fields, or why it cannot be read."""
     names = {title: own_name(title) for title in table.names}
-    numbers = numbers_in(table, [t for t, name in names.items() if _is_number(name)], file.name)
+    numbers = numbers_in(table, [t for t, name in names.items() if is_number(name)], file.name)
     values = {title: column.values.tolist() for title, column in numbers.items()}
     for place, row in enumerate(table.rows()):
         fields: Row = {}
@@ -142,17 +162,17 @@ def fields_of(row: Mapping[str, Any]) -> Row:
     """A record's fields, from a row whose values have their types already."""
     fields: Row = {}
     for name, cell in row.items():
-        is_structure = name in (*_NESTED, *_LISTS) and isinstance(cell, str)
+        is_structure = name in (*NESTED, *_LISTS) and isinstance(cell, str)
         _set(fields, str(name), _value(name, cell) if is_structure else cell)
     return fields
 
 
-def _is_number(name: str) -> bool:
+def is_number(name: str) -> bool:
     return (name.endswith("_ms") and name in _FIELDS) or name.startswith(_DOTTED[:3])
 
 
 def _value(name: str, cell: Any) -> Any:
-    if not (isinstance(cell, str) and name in (*_NESTED, *_LISTS)):
+    if not (isinstance(cell, str) and name in (*NESTED, *_LISTS)):
         return as_label(cell)
     if not cell.startswith(("{", "[")):
         return [item.strip() for item in cell.split(";") if item]
@@ -163,12 +183,12 @@ def _value(name: str, cell: Any) -> Any:
 
 def _set(fields: Row, name: str, value: Any) -> None:
     group, dot, key = name.partition(".")
-    if group in _NESTED and (dot or isinstance(value, dict)):
+    if group in NESTED and (dot or isinstance(value, dict)):
         inner = {key: value} if dot else value
         earlier = fields.get(group)
         fields[group] = earlier = earlier if isinstance(earlier, dict) else {}
         earlier |= {name: each for name, each in inner.items() if each is not None}
         if group == "path" and not earlier:
             del fields[group]
-    elif name not in _DERIVED and (value is not None or (name in _FIELDS and name not in fields)):
+    elif name not in DERIVED and (value is not None or (name in _FIELDS and name not in fields)):
         fields[name] = value

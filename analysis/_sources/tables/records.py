@@ -44,6 +44,16 @@ def is_record(fields: Mapping[str, Any]) -> bool:
 
 def parse_record(fields: Mapping[str, Any]) -> Record:
     """Raises `ValueError` if a field has the wrong type."""
+    return completed(stated_record(fields), expects_total=has_total(fields))
+
+
+def has_total(fields: Mapping[str, Any]) -> bool:
+    """Whether there is a place for one, filled or not."""
+    return any(_normal(key) in TOTALS for key in fields)
+
+
+def stated_record(fields: Mapping[str, Any]) -> Record:
+    """With nothing filled in or checked but the types."""
     given, labels = {}, {}
     for key, value in fields.items():
         if _normal(key) in _FIELDS:
@@ -62,7 +72,7 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
         raise ValueError(f"{min(unknown)!r} is not a stage: they are {', '.join(STAGES)}")
     record.attributes = labels | record.attributes
     record.stages = dict.fromkeys(STAGES) | record.stages
-    return completed(record, expects_total=any(name in given for name in TOTALS))
+    return record
 
 
 def completed(record: Record, *, expects_total: bool = True) -> Record:

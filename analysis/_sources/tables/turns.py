@@ -12,10 +12,12 @@ from otelvoice._model.record import Record
 from otelvoice._model.turn import failure_text
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
+from otelvoice.analysis._sources.arrow_table import ArrowTable
 from otelvoice.analysis._sources.cells import as_label, first_text, is_unknown
 from otelvoice.analysis._sources.column_options import option
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat
-from otelvoice.analysis._sources.table import Row, Table, flattened, is_summary
+from otelvoice.analysis._sources.source import ManyRecords
+from otelvoice.analysis._sources.table import Row, Table, flattened, is_summary, may_have_summaries
 from otelvoice.analysis._sources.tables import durations
 from otelvoice.analysis._sources.tables.long_form import one_row_a_turn
 from otelvoice.analysis._sources.tables.outcomes import stated_status, status_without_wait
@@ -32,19 +34,20 @@ _SUMS_UP = re.compile(
     r"((call|session|run|final|latency)[ _.-]?)?(summary|aggregate)", re.IGNORECASE
 )
 _COLUMNS_NAMED = 12
+_ROWS_WORTH_ARRAYS = 2_000
 _STARTS = {
     "llm_start": (Role.LLM_FIRST, "first_token"),
     "tts_start": (Role.TTS_FIRST, "first_audio"),
 }
 
 
-def read_turns(table: Table, file: InputFile) -> Iterator[Record]:
+def read_turns(table: Table, file: InputFile) -> Iterator[Record | ManyRecords]:
     if not has_own_header(table.names):
         file.require_secondary_wanted()
     is_overridden = file.columns.choices and file.columns.names_any(flattened(table).names)
     if not is_overridden and is_own(table):
         file.columns.names_seen |= dict.fromkeys(table.names)
-        return own_records(_without_summaries(table, file), file)
+        return _own(_without_summaries(table, file), file)
     table = _without_summaries(one_row_a_turn(flattened(table), file), file)
     with np.errstate(all="ignore"):
         times = find_times(table, file)
@@ -52,11 +55,22 @@ def read_turns(table: Table, file: InputFile) -> Iterator[Record]:
     return _TurnReader(table, times, wait, file).records()
 
 
+def _own(table: Table, file: InputFile) -> Iterator[Record | ManyRecords]:
+    if isinstance(table, ArrowTable) and file.takes_many and len(table) >= _ROWS_WORTH_ARRAYS:
+        from otelvoice.analysis._sources.tables.own_arrow import many_records  # needs pyarrow
+
+        if many := many_records(table, file):
+            return iter([many])
+    return own_records(table, file)
+
+
 def _without_summaries(table: Table, file: InputFile) -> Table:
     if not table.names:
         return table
     places: set[int] = set()
     for name in {table.names[0], *described_by("id", table.names)[:1]}:
+        if not may_have_summaries(table, name):
+            continue
         cells, end = table.column(name), len(table)
         while end and is_summary(cells[end - 1], is_last=True):
             end -= 1

@@ -37,7 +37,7 @@ def assert_same(rule, values):
             assert (result, type(result)) == (rule(value), type(rule(value)))
 
 
-@pytest.mark.parametrize("rule", [to_ms, whole_microseconds, lambda ns: max(ns - 5, 0) + abs(ns)])
+@pytest.mark.parametrize("rule", [to_ms, lambda ns: max(ns - 5, 0) + abs(ns)])
 @given(st.lists(nanoseconds, min_size=1, max_size=5))
 def test_whole_numbers_give_what_python_gives(rule, values):
     assert_same(rule, values)
@@ -49,6 +49,11 @@ def test_whole_numbers_give_what_python_gives(rule, values):
 @given(st.lists(milliseconds, min_size=1, max_size=5))
 def test_floats_give_what_python_gives(rule, values):
     assert_same(rule, values)
+
+
+@given(st.lists(halves | st.integers(-(2**51), 2**51), min_size=1, max_size=5))
+def test_durations_give_the_microseconds_that_python_gives(values):
+    assert_same(whole_microseconds, values)
 
 
 def test_each_turn_takes_its_own_branch():
