@@ -22,7 +22,7 @@ from otelvoice.audio._silero import Floats
 
 _SILENT_POWER = 1e-7  # -70 dBFS, at its loudest
 _SAME_SIGNAL = 0.95  # the correlation of the two channels' samples
-_SAME_LENGTH_S = 1
+_SAME_LENGTH_S = 0.2  # codecs pad a file by less
 
 
 class SilentSide(UserError):

@@ -20,7 +20,7 @@ from otelvoice.analysis._sources.rows.documents import (
     lists_like,
     nested_in,
 )
-from otelvoice.analysis._sources.rows.log_lines import shipped_in
+from otelvoice.analysis._sources.rows.log_lines import Labelled, shipped_in
 from otelvoice.analysis._sources.rows.untimed import UntimedTurns
 from otelvoice.analysis._sources.source import EventFormat, Item, JsonFormat
 from otelvoice.analysis._sources.table import Row, Rows, Table, flat, objects_in
@@ -257,6 +257,8 @@ class ObjectReader:
     def finish(self) -> Iterator[Item]:
         """Only the best account in the file is used, since the others are of the same turns."""
         rows = [*zip(self._turns.lines, self._turns.rows, strict=True), *self.untimed.found()]
+        if any(not isinstance(row, Labelled) and _has_wait(row) for _, row in rows):
+            rows = [(line, row) for line, row in rows if not isinstance(row, Labelled)]
         rows.sort(key=lambda pair: pair[0])
         file = self._file
         turns = self._table.with_rows([row for _, row in rows], [line for line, _ in rows])

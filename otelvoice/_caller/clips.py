@@ -1,5 +1,6 @@
 """What the caller says: speech cut to its first and last sound, so that its end is known."""
 
+import os
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -62,7 +63,7 @@ class Utterance:
 
 def load_clip(given: str, folder: Path = Path()) -> Clip:
     """A file or, if there is none of that name, a built-in utterance."""
-    path = folder / Path(given).expanduser()
+    path = folder / os.path.expanduser(given)
     if not path.is_file() and given in BUILT_IN:
         path = BUILT_IN[given]
     try:

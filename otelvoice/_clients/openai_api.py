@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
+import msgspec
 
 from otelvoice._support.errors import UserError
 
@@ -136,6 +137,20 @@ def _refused_options(response: httpx2.Response, sent: set[str]) -> set[str]:
     raise _refusal(response, complaint)
 
 
+class _Delta(msgspec.Struct):
+    content: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Chunk(msgspec.Struct):
+    choices: list[_Choice] | None = None
+    error: object = None
+
+
 def _answer(events: Iterable[httpx2.ServerSentEvent], max_tokens: int) -> Iterator[str]:
     """Role-only, keep-alive, reasoning and usage chunks are not tokens of the answer."""
     finish_reason, has_text = None, False
@@ -145,12 +160,15 @@ def _answer(events: Iterable[httpx2.ServerSentEvent], max_tokens: int) -> Iterat
             return
         if kind not in ("message", "error") or not data.strip():
             continue
-        chunk = json.loads(data) if kind == "message" else None
-        if not isinstance(chunk, dict) or chunk.get("error"):
+        try:
+            chunk = msgspec.convert(json.loads(data), _Chunk) if kind == "message" else None
+        except (msgspec.ValidationError, RecursionError):
+            chunk = None
+        if chunk is None or chunk.error:
             raise ValueError(f"it sent {data[:200]}")
-        for choice in chunk.get("choices") or ():
-            finish_reason = choice.get("finish_reason") or finish_reason
-            if text := (choice.get("delta") or {}).get("content"):
+        for choice in chunk.choices or ():
+            finish_reason = choice.finish_reason or finish_reason
+            if text := choice.delta and choice.delta.content:
                 has_text = True
                 yield text
             if finish_reason == "length" and not has_text:

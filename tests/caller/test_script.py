@@ -57,6 +57,7 @@ def test_every_kind_of_step(tmp_path, encoding):
         ("[[step]]\nsilent_ms = 5\npause_ms = 5", "goes only with say or text"),
         ("[[step]]\ncough_ms = nan", "must be a number"),
         ("[[step]]\nsay = 'hour'", "The built-in ones are delivery, hours"),
+        ("[[step]]\nsay = '~no-such-user/a.wav'", "cannot read the clip"),
         ("[[step]]\nsay = 'script.toml'", "is not WAV"),
         ("noise_db = 40\n[[step]]\nsay = 'hours'", "from -90 to -10"),
     ],

@@ -52,6 +52,8 @@ def test_the_first_token_is_the_first_text_and_is_not_held_back():
         (['data: {"error": "overloaded"}\n\n'], 200, "overloaded"),
         ([event({"content": "Hi"})], 200, "not a complete stream"),
         (["data: " + "x" * 2**21], 200, "exceeded"),
+        (['data: {"choices": [1]}\n\n'], 200, "it sent"),
+        (["data: " + "[" * 100_000 + "\n\n"], 200, "it sent"),
         (["<html>"], 200, "not a complete stream"),
         ([lambda: threading.Event().wait(2)], 200, "timed out"),
     ],

@@ -98,7 +98,7 @@ def _under_header(title: str, rows: list[Cells]) -> _Sheet | None:
     found: list[tuple[int, Cells]] = [
         (number, (*cells, *[None] * (len(header) - len(cells)))[: len(header)])
         for number, cells in enumerate(rows[index + 1 :], index + 2)
-        if cells != header and any(cell not in (None, "") for cell in cells)
+        if cells != header and any(cell not in (None, "", "-") for cell in cells)
     ]
     return _Sheet(title, list(map(name_in, header)), found) if found else None
 

@@ -29,6 +29,10 @@ _VAGUE = (None, Role.UNKNOWN, Role.OTHER, Role.RESPONSE, Role.TOTAL)
 _decoder = json.JSONDecoder()
 
 
+class Labelled(dict[str, Any]):
+    """Fields from text meant for people. They are used only if the log has no better waits."""
+
+
 def is_logged(line: bytes) -> bool:
     """Whether it begins as a logger's lines do."""
     return bool(_LOGGED.search(line[:100]))
@@ -61,7 +65,7 @@ def shipped_in(entry: Row) -> Row | None:
             around = {
                 k: v for k, v in entry.items() if k != key and isinstance(v, str | int | float)
             }
-            return around | {k: v for k, v in fields.items() if v is not None}
+            return type(fields)(around | {k: v for k, v in fields.items() if v is not None})
     return None
 
 
@@ -110,7 +114,7 @@ def _labelled(text: str) -> tuple[Row, int] | None:
     fields = {re.sub(r".*\b(DEBUG|INFO) ", "", pair[1]): pair[2] for pair in reversed(pairs)}
     if all(meaning_of(key).role in _VAGUE and words_of(key) != "total latency" for key in fields):
         return None
-    return fields, pairs[0].start()
+    return Labelled(fields), pairs[0].start()
 
 
 def _value(text: str) -> Any:

@@ -6,7 +6,6 @@ from otelvoice.analysis._sources.table import Row
 from otelvoice.analysis._sources.vocabulary import WAITS, described_by, meaning_of, words_of
 
 _MOST_HELD = 1_000
-_FREE_TEXT = ("msg", "message", "name")
 _FAILED_TURN = re.compile(r"turn (error|failed|failure|timeout|timed out)")
 
 
@@ -40,10 +39,9 @@ class UntimedTurns:
 
     def _is_turn(self, row: Row) -> bool:
         for key, kind in _kinds_of(row) if self._kinds else ():
-            # A message such as "metrics" may head other lines too.
-            is_about_one = key not in _FREE_TEXT or any(
-                described_by(w, row) for w in ("id", "error")
-            )
+            # A kind such as "metrics" may head other lines too.
+            is_about_one = "turn" in words_of(kind).split()
+            is_about_one |= any(described_by(what, row) for what in ("id", "error"))
             if is_about_one and ((key, kind) in self._kinds or _FAILED_TURN.match(words_of(kind))):
                 return True
         return False

@@ -159,8 +159,11 @@ class _TurnReader:
             times.origin.ms.tolist() if times.origin else [],
         )
         parts, at, fields = _lists(times.parts), _lists(times.instants), _lists(times.fields)
+        needed = list(self._wait.total.sources)
+        if times.origin and any(self._wait.total is each for each in times.instants.values()):
+            needed += times.origin.sources
         for place, row in enumerate(table.rows()):
-            bad = next((c for c in self._wait.total.sources if place in c.unreadable), None)
+            bad = next((c for c in needed if place in c.unreadable), None)
             if bad:
                 why = f"{bad.name} is {bad.unreadable[place]!r:.50}, not a number"
                 self._file.skipped.add(table.lines[place], why, table.unit)

@@ -12,6 +12,7 @@ from otelvoice._caller.transports.http import HttpTransport
 
 Message = dict[str, Any]
 
+_INVALID = (ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.DecodeError)
 _LARGEST_MESSAGE = 2**26
 _HANG_UP_S = 2
 _LONGEST_REASON = 120
@@ -60,7 +61,7 @@ class WebSocketTransport(HttpTransport):
                     said = f": {reason[:_LONGEST_REASON]}" if reason else ""
                     self.why_closed = self.why_closed or f" (code {data}{said})"
                 return False
-        except (ValueError, KeyError, TypeError, AttributeError, msgspec.DecodeError):
+        except _INVALID:
             self.complaint = (
                 f"the agent sent no audio, and a message that is not valid. {self.doubt}"
             )

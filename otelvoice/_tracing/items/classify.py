@@ -86,6 +86,7 @@ class _Audio(_Classifier):
             return Item.NOTHING
         if not _BASE64.fullmatch(text):
             return Item.UNKNOWN
+        text = text.rstrip("=")
         padding = "==" if len(text) % 4 != 1 else "A=="
         return self._judge_bytes(base64.urlsafe_b64decode(text + padding))
 

@@ -102,6 +102,11 @@ def test_dropped_silences(cli, tmp_path, call, kept_s):
     assert "dropped the silences" in message
 
 
+def test_tracks_whose_lengths_differ_a_little(cli, tmp_path, stereo):
+    user = write(tmp_path / "a.wav", np.append(np.zeros(RATE // 2), stereo[:, 0]))
+    assert "began together" in cli("audio", user, write(tmp_path / "b.wav", stereo[:, 1])).err
+
+
 @pytest.mark.parametrize("offset_s", [2, -2.5])
 def test_tracks_out_of_line(cli, tmp_path, call, stereo, offset_s):
     lead = np.zeros(round(abs(offset_s) * RATE))

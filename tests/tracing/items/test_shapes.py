@@ -19,6 +19,8 @@ from openai.types.realtime import RealtimeServerEvent
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
+from otelvoice._tracing.items.classify import Item, classifier_for
+
 from support.programs import http_server
 from support.streams import SOUND, first_output, in_chunks
 
@@ -323,3 +325,7 @@ def test_anthropics_real_client(app, clock):
     assert first_output(app, clock, "llm", raw) == (5, False)
     position, is_estimate = first_output(app, clock, "llm", helped)
     assert (helped[position - 1].delta.text, is_estimate) == ("a", False)
+
+
+def test_base64_that_is_cut_after_one_character():
+    assert classifier_for("tts", None)({"audio": "w=="}) is not Item.UNKNOWN

@@ -39,7 +39,17 @@ def workbook(**sheets):
     "sheets",
     [
         {"Summary": SUMMARY, "Turns": [HEADER, *ROWS]},
-        {"Log": [("Call of Monday",), (), HEADER, *ROWS, (), ("Average", 0.5, 0.5, 0.2, 1.2)]},
+        {
+            "Log": [
+                ("Call of Monday",),
+                (),
+                HEADER,
+                ("-",) * 5,
+                *ROWS,
+                (),
+                ("Average", 0.5, 0.5, 0.2, 1.2),
+            ]
+        },
         {"Log": [HEADER, *ROWS], "Session summary": [HEADER, (None, 0.5, 0.5, 0.2, 1.2)]},
         {"Log": [HEADER, *ROWS], "Slowest": [HEADER, *ROWS[:2]]},
         {"Monday": [HEADER, *ROWS[:3]], "Tuesday": [HEADER, *ROWS[3:]]},

@@ -68,6 +68,12 @@ def test_a_damaged_endpoint_does_not_make_a_turn_a_greeting(cli, save):
     assert statuses(cli.records(save(as_csv(rows))))[-1] == "incomplete"
 
 
+def test_a_damaged_speech_end_does_not_make_a_turn_a_greeting(cli, save):
+    rows = [{"speech_end": t.unix(), "playback_start": t.unix(t.wait)} for t in TURNS]
+    rows[0]["speech_end"] = "#REF!"
+    assert cli.report(save(as_csv(rows)))["turns"]["incomplete"] == 1
+
+
 def test_a_row_in_seconds_among_rows_in_ms(cli, save):
     assert statuses(cli.records(save([*WAITS, {"turn": 8, "e2e_ms": 2.4}])))[-1] == "incomplete"
 
@@ -112,6 +118,8 @@ def test_ids_times_words_and_labels(cli, save):
         ],
         "".join(f"12:00:01 INFO app - Total latency: {t.wait / 1000}s\n" for t in TURNS),
         "".join(f"[12:00:01] TTFT: 0.4s | E2E: {t.wait} ms\n" for t in TURNS),
+        "".join(f"INFO LLM TTFT: 0.4s\nINFO E2E: 1.2s\nINFO {json.dumps(r)}\n" for r in WAITS),
+        [{"type": "metrics"} | row for each in WAITS for row in ({"tokens": 4}, each)],
         as_csv(WAITS, delimiter="|") + "(7 rows)\n",
         {"turns": WAITS, "summary": {"p50_e2e_ms": 1500, "e2e_ms": 1400}},
         {"id": "c", "status": "done", "e2e_ms": 1400, "turns": WAITS},
