@@ -47,7 +47,7 @@ class CallSummary:
     failures: int  # turns with no answer, or with an error
     worst: WorstTurn | None
     what_failed: str | None
-    labels: dict[str, Any]  # of its first turn, and of the first that was searched for
+    labels: dict[str, Any]  # those that its first and last turns agree on, or were searched for
     found: str | None = None  # the words that the search found
 
 
@@ -88,10 +88,14 @@ def list_calls(
 def summarise(call: TurnTable, first_wanted: int = 0, search: Search | None = None) -> CallSummary:
     is_bad = _is_failure(call)
     last_bad = np.flatnonzero(is_bad)[-1:]
-    first, found, *failed = call.take(np.array([0, first_wanted, *last_bad], np.intp)).records()
+    places = np.array([0, len(call) - 1, first_wanted, *last_bad], np.intp)
+    first, last, found, *failed = call.take(places).records()
     worst = next(map(as_worst, worst_first(call, 1).records()), None)
     start, end = np.fmin.reduce(call["time"]), np.fmax.reduce(call["end"])
-    labels = first.attributes | found.attributes
+    either = first.attributes | last.attributes
+    labels = {key: v for key, v in either.items() if first.attributes.get(key, v) == v}
+    if search or first_wanted:
+        labels |= found.attributes
     return CallSummary(
         first.call_id,
         None if np.isnan(start) else float(start),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from otelvoice._model.record import STAGES, Record
+from otelvoice._model.settings import SETTING_PREFIX
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._results.verdict import Verdict, judge
@@ -134,7 +135,8 @@ def labels_worth_listing(distinct: dict[str, int], by: Sequence[str], calls: int
     groups = sorted(
         (key for key, count in distinct.items() if 0 < count <= most), key=distinct.__getitem__
     )
-    keys = sorted(groups, key=lambda key: distinct[key] == 1)
+    groups = [key for key in groups if distinct[key] > 1 or not key.startswith(SETTING_PREFIX)]
+    keys = sorted(groups, key=lambda key: (distinct[key] == 1, key.startswith(SETTING_PREFIX)))
     return list(dict.fromkeys([*(key for key in by if distinct[key]), *keys[:LABELS_LISTED]]))
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 from otelvoice._model.answer import Answer, find_answer
 from otelvoice._model.path import critical_stretches
-from otelvoice._model.record import STAGES, Record
+from otelvoice._model.record import STAGE_OF_KIND, STAGES, Record
 from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work, to_ms
 from otelvoice.analysis._turns.table import Turn
 from otelvoice.exporters._perfetto.details import Details
@@ -46,9 +45,7 @@ def waterfall(turn: Turn, details: Details) -> Waterfall:
         steps, path = _from_spans(record, facts, details)
     else:
         steps = list(_stages(record))
-        parts = record.path or {step.kind: step.end_ms - step.start_ms for step in steps}
-        ends = list(accumulate(parts.values()))
-        path = [(kind, end - ms, end) for (kind, ms), end in zip(parts.items(), ends, strict=True)]
+        path = [(step.kind, step.start_ms, step.end_ms) for step in steps]
     steps += [
         Step(name, ms, ms, estimated=name in record.inferred)
         for name, ms in record.at.items()
@@ -60,11 +57,18 @@ def waterfall(turn: Turn, details: Details) -> Waterfall:
 
 
 def _stages(record: Record) -> Iterator[Step]:
+    """The path where there is one, since it tells more apart. Its order is not the turn's."""
+    if record.path:
+        usual = [kind for kind in STAGE_OF_KIND if kind in record.path]
+        parts = {kind: record.path[kind] for kind in (*usual, *record.path)}
+    else:
+        parts = {stage: record.stages.get(stage) or 0 for stage in STAGES}
     reached = 0.0
-    for stage in STAGES:
-        if ms := record.stages.get(stage):
+    for name, ms in parts.items():
+        if ms:
             ends = reached, reached + ms
-            yield Step(stage, *ends, estimated=stage in record.inferred, critical=[ends])
+            estimated = STAGE_OF_KIND.get(name, name) in record.inferred
+            yield Step(name, *ends, estimated=estimated, critical=[ends])
             reached += ms
 
 

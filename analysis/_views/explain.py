@@ -13,6 +13,7 @@ from otelvoice.analysis._views.wording import (
     ESTIMATE_MARK,
     figure,
     left_out,
+    name_in_sentence,
     name_of,
     sentence,
     series,
@@ -67,6 +68,11 @@ def sentences(change: Change, whole: Explanation) -> list[str]:
             is_main = change.kind == "unanswered" and shift is change.unanswered
             said.insert(0 if is_main else len(said), clause)
     lines = [f"{when}, {said[0]}.", *map(sentence, said[1:]), *_stages(change)]
+    lines += [
+        f"Within {name_of(change.stages[0])}, the time for {name_in_sentence(kind)} went from "
+        f"{milliseconds(ms.before)} to {milliseconds(ms.after)} ms."
+        for kind, ms in change.path_ms.items()
+    ]
     lines += [f"The commonest error is “{change.what_failed}”."] * bool(change.what_failed)
     lines += ["It rose gradually, with no sudden step."] * change.gradual
     return lines + _switches(change)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from otelvoice._model.record import STAGES
+from otelvoice._model.record import STAGE_OF_KIND, STAGES
 from otelvoice.analysis._results.explain.confirm import Finding
 from otelvoice.analysis._results.explain.labels import Mask, Switch, switch_at
 from otelvoice.analysis._results.explain.series import FAILED, UNANSWERED, WAIT, Measure
@@ -45,6 +45,7 @@ class Change:
     stages: list[str] = field(default_factory=list)
     change_ms: float | None = None
     stage_ms: dict[str, Shift] = field(default_factory=dict)
+    path_ms: dict[str, Shift] = field(default_factory=dict)  # the work that moved the first stage
     unanswered: Shift | None = None
     failed: Shift | None = None
     what_failed: str | None = None  # the commonest error of the affected turns
@@ -91,6 +92,7 @@ def change_of(found: Finding) -> Change | None:
         stages=list(stages),
         change_ms=change_ms,
         stage_ms=stages,
+        path_ms=_work_that_moved(found, *next(iter(stages.items()))) if stages else {},
         unanswered=unanswered,
         failed=failed,
         what_failed=_commonest_failure(found) if unanswered or failed else None,
@@ -167,6 +169,23 @@ def _time_moved(found: Finding) -> tuple[float | None, dict[str, Shift]]:
         after = _mean(found.capped(measure, measure.raw), weights)
         stages[name] = Shift(round(max(after - moved[name], 0), 1), round(after, 1))
     return round(total, 1), stages
+
+
+def _work_that_moved(found: Finding, stage: str, shift: Shift) -> dict[str, Shift]:
+    """A stage can hold more than its name says, as the LLM's holds tool calls."""
+    turns = found.series.turns
+    weights = found.series.measures[stage].weights * found.group * found.usable
+    if not (turns["path"] > 0)[weights > 0].all():
+        return {}
+    moved = {}
+    for kind in turns.path_kinds():
+        if STAGE_OF_KIND.get(kind, stage) == stage and kind not in (stage, "llm", "untraced"):
+            ms = found.capped(found.series.measures[stage], turns.path_column(kind))
+            means = (_mean(ms, weights * side) for side in (~found.during, found.during))
+            part = Shift(*(round(mean, 1) for mean in means))
+            if part.change * shift.change > shift.change**2 / 2:
+                moved[kind] = part
+    return moved
 
 
 def _rate(found: Finding, name: str) -> Shift | None:

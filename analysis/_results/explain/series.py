@@ -7,13 +7,14 @@ import numpy as np
 
 from otelvoice._model.coverage import OWED_AN_ANSWER
 from otelvoice._model.record import STAGES
+from otelvoice._model.settings import SETTING_PREFIX
 from otelvoice._support.cancelling import stop_if_abandoned
 from otelvoice.analysis._results.explain.additive import AdditiveModel
 from otelvoice.analysis._results.explain.labels import Mask, searched
 from otelvoice.analysis._turns.effects import call_weights
 from otelvoice.analysis._turns.statistics import median, nearest_rank, ranked
 from otelvoice.analysis._turns.table import Floats, Indices, TurnTable
-from otelvoice.analysis._turns.traffic import Label, Traffic
+from otelvoice.analysis._turns.traffic import COMMON_VALUES, Label, Traffic
 
 WAIT, UNANSWERED, FAILED = "wait_ms", "no_reply", "failed"
 MOST_TURNS = 30_000  # of more, about this many are searched
@@ -122,14 +123,22 @@ def percentile(values: Floats, percent: int) -> float:
 
 
 def _worth_searching(labels: dict[str, Label]) -> dict[str, Label]:
-    """Those that divide the turns. A label with few values comes before one with many."""
+    """Those that divide the turns. A label with few values comes before one with many.
+
+    Live tracing adds a dozen settings, and some are missing from a greeting, so they come later.
+    """
+
+    def rank(key: str) -> tuple[bool, bool, bool, int]:
+        distinct = labels[key].distinct
+        return distinct == 1, distinct > COMMON_VALUES, key.startswith(SETTING_PREFIX), distinct
+
     varied = [
         key
         for key, one in labels.items()
-        if len(one.values) > 1 or (one.values and not one.codes.all())
+        if len(one.values) > 1
+        or (one.values and not one.codes.all() and not key.startswith(SETTING_PREFIX))
     ]
-    varied.sort(key=lambda key: labels[key].distinct)
-    return {key: labels[key] for key in varied[:_MOST_LABELS]}
+    return {key: labels[key] for key in sorted(varied, key=rank)[:_MOST_LABELS]}
 
 
 def _thinned(turns: TurnTable, labels: Sequence[Label]) -> tuple[Mask, Floats]:

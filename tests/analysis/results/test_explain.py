@@ -190,3 +190,25 @@ def test_any_runs_of_turns_get_an_answer_with_real_numbers(runs):
         False,
         False,
     )
+
+
+def test_a_slow_tool_is_not_left_to_pass_for_the_llm():
+    scenario = replace(USUAL, stage="llm_first_token", extra_ms=600, where=KO)
+    records = scenario.records(2)
+    for record in (record for record in records if record.status == "answered"):
+        is_slow = record.time >= scenario.since_ms and record.attributes["language"] == "ko"
+        tool_ms = 50 + 600 * is_slow
+        record.path = {"tool": tool_ms, "llm": record.stages["llm_first_token"] - tool_ms}
+    found = explained(records)
+    assert found.stages == ["llm_first_token"]
+    assert found.path_ms["tool"].after == pytest.approx(650, abs=20)
+    assert "the time for tool calls went from 50 to 6" in found.text
+
+
+def test_the_labels_that_live_tracing_adds_do_not_crowd_out_the_apps_own():
+    records = replace(USUAL, extra_ms=200, where=KO).records(3)
+    for record in records[1:]:  # a greeting lacks some, and two agents differ in others
+        record.attributes |= {f"setting.same{n}": 1 for n in range(8)}
+        record.attributes |= {f"setting.other{n}": record.attributes["tier"] for n in range(8)}
+        record.attributes |= dict.fromkeys(("asr_model", "llm_model", "tts_model"), "one")
+    assert explained(records).where == KO
