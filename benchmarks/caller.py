@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -50,14 +51,18 @@ def describe(errors):
 
 def errors(folder):
     """Against the delay that the agent was told to keep, so its own lateness counts too."""
-    for protocol in PROTOCOLS:
+
+    def error_over(protocol):
         port = free_port()
         is_websocket = protocol not in ("webrtc", "livekit")
         url = f"127.0.0.1:{port}" + f"/{protocol}?{MANNER}" * is_websocket
         agent = [*MOCK, port, *(() if is_websocket else (protocol, MANNER))]
         options = [url, "--protocol", protocol, *TWENTY_TURNS, "--pause", 0.3]
         turns = call(folder / protocol, *options, "--", *agent)
-        print(f"{protocol}: {describe([turn['heard_ms'] - DELAY_MS for turn in turns])}")
+        return f"{protocol}: {describe([turn['heard_ms'] - DELAY_MS for turn in turns])}"
+
+    with ThreadPoolExecutor(4) as pool:  # a call mostly waits
+        print(*pool.map(error_over, PROTOCOLS), sep="\n")
 
 
 def frameworks(folder):

@@ -3,12 +3,16 @@
 Usage: explain.py [RUNS [WORD]]. Each row has its own seeds. WORD picks the rows that have it.
 """
 
+import os
 import sys
 import zlib
 from dataclasses import replace
+from functools import partial
+from multiprocessing import Pool
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each core has a process of its own
 
 from otelvoice.analysis._results.explain import explain
 from otelvoice.analysis._turns.table import TurnTable
@@ -80,10 +84,14 @@ OTHER_CHANGES = {
 }
 
 
+def one_run(name, scenario, run):
+    records = scenario.records([zlib.crc32(name.encode()), run])
+    return explain(Traffic.of(TurnTable.of(records)))
+
+
 def runs(name, scenario, count):
-    for run in range(count):
-        records = scenario.records([zlib.crc32(name.encode()), run])
-        yield explain(Traffic.of(TurnTable.of(records)))
+    with Pool() as pool:
+        return pool.map(partial(one_run, name, scenario), range(count))
 
 
 def is_right(found, scenario, kind, where, stage):
