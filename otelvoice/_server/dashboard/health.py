@@ -221,8 +221,7 @@ def _silence(
     received_ms = (intake.last_received or 0) * 1000
     is_ahead = len(ends) and ends[0] > now_ms + CLOCK_AHEAD_MS
     last = received_ms if is_ahead or not len(ends) else float(ends[-1])
-    gaps = np.sort(np.diff(ends[-_GAPS_READ:]))
-    usual = float(gaps[-1 - len(gaps) // 200]) if len(gaps) >= _FEWEST_LATEST else 0
+    usual = _longest_usual_gap(ends)
     allowed = max(4 * usual, _SHORTEST_SILENCE_MS) if usual else _SILENCE_IF_UNKNOWN_MS
     if intake.is_import and not received_ms:
         text = "These turns were imported, and no span has come since."
@@ -240,6 +239,13 @@ def _silence(
         else:
             text += "Check that the agent is taking calls, and that its exporter reaches here."
         yield Problem("silence", "bad", title, text)
+
+
+def _longest_usual_gap(ends: NDArray[np.float64]) -> float:
+    """The very longest are left out, or an outage or a slow clock would excuse the next silence."""
+    recent = ends[ends > ends.max(initial=0) - 30 * _DAY_MS][-_GAPS_READ:]
+    gaps = np.sort(np.diff(recent))
+    return float(gaps[-1 - (len(gaps) + 100) // 150]) if len(gaps) >= _FEWEST_LATEST else 0
 
 
 def _was_as_quiet_yesterday(reading: Reading, last_ms: float, now_ms: float) -> bool:

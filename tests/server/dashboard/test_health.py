@@ -95,6 +95,11 @@ def test_a_clock_that_is_ahead_hides_no_breach():
     assert judged(turns(30, -60, 0) + turns(30, 3_600, 3_660, **SILENT))[0] == "bad"
 
 
+def test_a_clock_that_is_behind_hides_no_silence():
+    late = [*turns(1, -NOW / 1000 + 9, 0), *turns(1, -4e7, 0), *turns(3, -7_200, -7_190)]
+    assert judged(late + turns(100, -600, -300))[:2] == ("bad", "No turn for 5 min 2 s")
+
+
 def test_red_ends_when_the_fault_does():
     status, title, _ = judged(USUAL + turns(60, -180, -120, **SILENT) + turns(30, -60, 0))
     assert (status, title) == ("warn", "Some callers got no answer")
