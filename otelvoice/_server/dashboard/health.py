@@ -242,10 +242,10 @@ def _silence(
 
 
 def _longest_usual_gap(ends: NDArray[np.float64]) -> float:
-    """The very longest are left out, or an outage or a slow clock would excuse the next silence."""
-    recent = ends[ends > ends.max(initial=0) - 30 * _DAY_MS][-_GAPS_READ:]
-    gaps = np.sort(np.diff(recent))
-    return float(gaps[-1 - (len(gaps) + 100) // 150]) if len(gaps) >= _FEWEST_LATEST else 0
+    """Turns from a slow clock are the oldest, and the gap after them must not excuse a silence."""
+    recent = ends[ends > ends.max(initial=0) - 30 * _DAY_MS]
+    gaps = np.sort(np.diff(recent[len(recent) // 20 :][-_GAPS_READ:]))
+    return float(gaps[-1 - len(gaps) // 200]) if len(gaps) >= _FEWEST_LATEST else 0
 
 
 def _was_as_quiet_yesterday(reading: Reading, last_ms: float, now_ms: float) -> bool:
