@@ -192,7 +192,7 @@ _DURATIONS = (
     (Role.OTHER, "* (network|transport|queue|jitter|idle|partial|interim|startup|session) *"),
     (Role.END_TO_END, f"(?!.*\\b({_STT}|{_LLM}|tts|full|complete|done|last|processing)\\b)* e2e *"),
     (Role.END_TO_END, "ete"),
-    (Role.TOTAL, "(total|overall) (ttfb|first byte)"),
+    (Role.TOTAL, "(total|overall) (ttfb|first byte|voice)|voice total"),
     (Role.OTHER, r"\w+ * to \w+ *"),
     (Role.HOOK, "* user turn completed|* hook|* callback"),
     (Role.ENDPOINT, f"({_USER} )?{_ENDPOINT}( (detection|silence|wait|decision|{_ENDPOINT}))?"),

@@ -8,6 +8,7 @@ import numpy as np
 from otelvoice.analysis._results.advice.evidence import Evidence, Mask, commonest
 from otelvoice.analysis._results.advice.finding import Finding, rounded
 from otelvoice.analysis._results.replay import Changes
+from otelvoice.analysis._turns.extents import Extent
 from otelvoice.analysis._turns.statistics import median
 from otelvoice.analysis._turns.table import Floats
 
@@ -111,7 +112,8 @@ _STRAGGLER_MS = 600
 def slow_work(evidence: Evidence, is_over_budget: bool) -> Iterator[Finding]:
     has_stages = evidence.took.keys() - {"untraced", "transport"}
     for kind in evidence.took if has_stages else ():
-        if kind != "endpoint":
+        # A table that lacks a column for a stage does not show that the stage's time is wasted.
+        if kind != "endpoint" and (kind != "untraced" or evidence.table.has_paths()):
             rule = _RULES.get(kind) or replace(_OWN_KIND, setting=kind)
             if is_over_budget:  # then even an ordinary time may be too long
                 rule = replace(rule, slow_ms=rule.target_ms)
@@ -161,6 +163,10 @@ def _gains(evidence: Evidence, kind: str, cuts: Floats) -> Floats:
 
 def _for_these_settings(evidence: Evidence, kind: str, among: Mask, rule: _Rule) -> _Rule:
     """Streaming is suggested only where it is known to be off."""
+    if kind in ("llm", "tts") and Extent.WHOLE_STAGES.note in evidence.records[0].notes:
+        observed = f"The {_SERVICES[kind]}{{model}} takes {{now}} for the whole reply"
+        change = "If the agent waits for all of it, then by streaming a first part in {target}"
+        return replace(rule, observed=observed, change=change, risk="speech may stutter")
     if kind == "asr_final" and evidence.usual("stt_streams", among) is False:
         observed = f"{rule.observed}, which does not stream"
         change = "With a streaming STT that cut this to {target},"

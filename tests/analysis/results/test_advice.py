@@ -216,3 +216,13 @@ def test_records_know_that_the_transcript_holds_the_turn_up():
     true = mean_wait(bot) - mean_wait(replace(bot, user_speech_timeout=0.3))
     advice = advise(TurnTable.of(bot.turns().records()))[0]
     assert advice.gain_ms == pytest.approx(true, abs=5)
+
+
+def test_a_table_gets_advice_only_on_what_it_measured(cli, tmp_path):
+    table = tmp_path / "turns.csv"
+    table.write_text("voice_latency_total_ms,llm_ttft_ms\n" + "1900,400\n2000,450\n" * 3)
+    report = cli.report(table)
+    assert (report["metrics"]["wait_ms"]["max"], report["advice"]) == (2000, [])
+    table.write_text("stt_s,llm_s,tts_s,total_s\n" + "0.2,0.5,1.5,2.2\n0.2,0.4,1.6,2.2\n" * 3)
+    (advice,) = cli.report(table)["advice"]
+    assert "for the whole reply" in advice["text"]
