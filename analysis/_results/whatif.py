@@ -70,6 +70,7 @@ def what_if(
     caches: Mapping[str, tuple[float, float]],
     by: Sequence[str] = (),
     budget: Budget | None = None,
+    most_groups: int | None = None,
 ) -> Prediction:
     answered = table.timed.turns()
     if not answered:
@@ -92,7 +93,7 @@ def what_if(
         ranking=[] if cut_ms or scale or caches else _rank(answered, kinds),
         caches=_weigh_caches(answered, changes, caches),
     )
-    report = build_report(predicted, by, budget)
+    report = build_report(predicted, by, budget, most_groups=most_groups)
     if predicted is not table:  # the settings are those from before the change
         report = replace(report, advice=[], settings={})
     return Prediction(**vars(report), whatif=details)

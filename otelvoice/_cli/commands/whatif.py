@@ -20,6 +20,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(options: Namespace) -> int:
     from otelvoice.analysis._results.whatif import what_if
+    from otelvoice.analysis._views.report import GROUPS_SHOWN
     from otelvoice.analysis._views.whatif import prediction_view
 
     cut = {kind: ms for kind, (ms,) in _numbers(options.cut, "--cut llm=200").items()}
@@ -27,7 +28,8 @@ def run(options: Namespace) -> int:
     given = _numbers(options.cache, "--cache audio=0.8,20")
     caches = {name: (hit_rate, lookup) for name, (hit_rate, lookup) in given.items()}
     budget, turns = budget_of(options), query_of(options, options.traces).table()
-    prediction = what_if(turns, cut, scale, caches, keys_in(options.by), budget)
+    shown = None if options.json else GROUPS_SHOWN
+    prediction = what_if(turns, cut, scale, caches, keys_in(options.by), budget, shown)
     show(prediction, prediction_view, options.json)
     return 0
 

@@ -1,6 +1,11 @@
 import re
+from unittest.mock import patch
+
+import pytest
 
 from otelvoice._model.record import METRICS
+from otelvoice.analysis._results import report
+from otelvoice.analysis._views.report import GROUPS_ON_A_PAGE, GROUPS_SHOWN
 from otelvoice.analysis._views.wording import NAMES
 
 from support.cli import write_lines
@@ -93,3 +98,25 @@ def test_incomplete_turns_are_not_called_unanswered(cli, tmp_path):
 
 def test_every_metric_has_a_name_in_prose():
     assert set(METRICS) - NAMES.keys() == set()
+
+
+@pytest.mark.parametrize(
+    ("command", "most"),
+    [
+        (["report"], GROUPS_SHOWN),
+        (["report", "--html", "page.html"], GROUPS_ON_A_PAGE),
+        (["whatif", "--cut", "llm=100"], GROUPS_SHOWN),
+    ],
+)
+def test_only_the_groups_that_are_shown_are_summarised(cli, tmp_path, monkeypatch, command, most):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{500 + number},300,u{number}\n" for number in range(3_000))
+    (tmp_path / "turns.csv").write_text("e2e_ms,llm_ttft_ms,user\n" + "".join(rows))
+    with patch.object(report, "_summarise", wraps=report._summarise) as summarise:
+        shown = cli(*command, "turns.csv", "--by", "user").out
+    assert summarise.call_count == 1 + most
+    assert f"Not shown: {3_000 - GROUPS_SHOWN:,} smaller groups" in shown
+    some = cli.json(
+        *command, "turns.csv", "--by", "user", *(f"--where=user=u{n}" for n in range(60))
+    )
+    assert len(some["groups"]) == 60
