@@ -75,7 +75,8 @@ def list_calls(
     keys = _sort_keys(turns, calls, paging.sort)[listed] * (-1 if paging.descending else 1)
     if search:  # a call with this very id comes first
         keys[ids[listed] == fingerprint(search.text)] = -np.inf
-    shown = listed[np.argsort(keys, kind="stable")[paging.places]]
+    newest_first = -_sort_keys(turns, calls, "start")[listed]
+    shown = listed[np.lexsort((newest_first, keys))[paging.places]]
     places = np.flatnonzero(np.isin(calls, shown))
     summaries = []
     for call in shown:
@@ -86,11 +87,9 @@ def list_calls(
 
 
 def summarise(call: TurnTable, first_wanted: int = 0, search: Search | None = None) -> CallSummary:
-    is_bad = _is_failure(call)
-    last_bad = np.flatnonzero(is_bad)[-1:]
-    places = np.array([0, len(call) - 1, first_wanted, *last_bad], np.intp)
-    first, last, found, *failed = call.take(places).records()
-    worst = next(map(as_worst, worst_first(call, 1).records()), None)
+    described, the_worst = turns_described(call, first_wanted)
+    first, last, found, *failed = described.records()
+    worst = next(map(as_worst, the_worst.records()), None)
     start, end = np.fmin.reduce(call["time"]), np.fmax.reduce(call["end"])
     either = first.attributes | last.attributes
     labels = {key: v for key, v in either.items() if first.attributes.get(key, v) == v}
@@ -102,12 +101,19 @@ def summarise(call: TurnTable, first_wanted: int = 0, search: Search | None = No
         None if np.isnan(start) else round(float(end - start), 3),
         len(call),
         call.counts()["no_reply"],
-        int(is_bad.sum()),
+        int(_is_failure(call).sum()),
         worst,
         (worst and worst.what_failed) or next(map(failure_in, failed), None),
         {key: value for key, value in labels.items() if not key.startswith(SETTING_PREFIX)},
         search.excerpt(found) if search else None,
     )
+
+
+def turns_described(call: TurnTable, first_wanted: int) -> tuple[TurnTable, TurnTable]:
+    """Those whose records `summarise` reads: first, last, wanted and last bad; and the worst."""
+    last_bad = np.flatnonzero(_is_failure(call))[-1:]
+    places = np.array([0, len(call) - 1, first_wanted, *last_bad], np.intp)
+    return call.take(places), worst_first(call, 1)
 
 
 def _is_failure(turns: TurnTable) -> NDArray[np.bool_]:

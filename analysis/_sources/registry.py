@@ -39,7 +39,7 @@ FORMATS: tuple[Format, ...] = (
     pipecat.METRICS,
 )
 
-# By the scheme of the URL, up to any `+`. Each is a `source.Database`, imported only when used.
+# By the scheme of the URL, up to any `+`. Each makes a `source.Database`, and loads when used.
 DATABASES = {
-    "clickhouse": "otelvoice.analysis._sources.clickhouse.database:ClickHouse",
+    "clickhouse": "otelvoice.analysis._sources.clickhouse.database:connect",
 }

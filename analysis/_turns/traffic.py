@@ -28,6 +28,7 @@ class Traffic:
     # A number for each row of the table that `turns` was taken from. 0 means no value.
     numbers: Callable[[str], Indices]
     spell: Callable[[str, list[int]], list[str]]
+    sampled_from: dict[str, int] | None = None  # the counts of all the turns, if these are some
     _labels: dict[str, Label] = field(default_factory=dict)
 
     @classmethod
@@ -50,7 +51,9 @@ class Traffic:
         return cls(turns, sorted(key for key, _ in keys), numbers, spell)
 
     def take(self, which: Indices | NDArray[np.bool_] | slice) -> "Traffic":
-        return Traffic(self.turns.take(which), self.keys, self.numbers, self.spell)
+        return Traffic(
+            self.turns.take(which), self.keys, self.numbers, self.spell, self.sampled_from
+        )
 
     def label(self, key: str) -> Label:
         if key not in self._labels:

@@ -30,7 +30,7 @@ from otelvoice._server.store.store import Store
 from otelvoice._server.threads import in_threads
 from otelvoice.analysis._sources.call_recordings import Recordings
 
-_PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
+PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 _UNHEALTHY_AFTER_S = 60  # of a stuck indexer; a restart is the cure, so this is slow to ask for one
 
 
@@ -42,8 +42,8 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
 
     def metrics(_: Request) -> Response:
         store.catch_up(1)
-        ours = generate_latest(receiver) + generate_latest(_Problems(api))
-        return Response(store.metrics() + ours, media_type=_PROMETHEUS)
+        ours = generate_latest(receiver) + generate_latest(Problems(api))
+        return Response(store.metrics() + ours, media_type=PROMETHEUS)
 
     async def healthz(_: Request) -> Response:
         fault = store.fault or (store.stalled_s > _UNHEALTHY_AFTER_S and "the indexer is stuck")
@@ -69,7 +69,7 @@ def make_app(store: Store, settings: Settings) -> ASGIApp:
         Route("/metrics", in_threads(metrics, 2)),
     ]
     return Auth(
-        _with_dashboard(routes, source, api, settings, recordings, lifespan),
+        with_dashboard(routes, source, api, settings, recordings, lifespan),
         settings,
         partial(receiver.count_refusal, TRACES),
     )
@@ -84,7 +84,7 @@ def _grpc(receiver: Receiver, settings: Settings) -> AbstractAsyncContextManager
     return transport.listening(settings.grpc_address)
 
 
-def _with_dashboard(
+def with_dashboard(
     routes: list[Route],
     source: Source,
     api: Api,
@@ -120,7 +120,7 @@ def _with_dashboard(
     return Starlette(routes=routes, lifespan=lifespan, exception_handlers={404: not_found})
 
 
-class _Problems(Collector):
+class Problems(Collector):
     """What turns the page's status red, so that an alert can say the same."""
 
     def __init__(self, api: Api) -> None:

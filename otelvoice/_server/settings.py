@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from otelvoice._assembly.dialect import TraceDialect
+from otelvoice._assembly.mapped import MappedDialect
 from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._sources.map_file import load_map
 
@@ -18,5 +18,5 @@ class Settings:
     recordings: tuple[Path, ...] = ()
     grpc_address: str | None = None  # as HOST:PORT
 
-    def dialect(self) -> TraceDialect | None:
+    def dialect(self) -> MappedDialect | None:
         return load_map(self.map) if self.map else None

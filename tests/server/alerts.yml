@@ -133,3 +133,26 @@ tests:
         exp_alerts:
           - exp_labels: { severity: page }
             exp_annotations: { summary: "Prometheus cannot reach otelvoice, so the other alerts cannot fire" }
+
+  - name: a server on ClickHouse sees a breach, and then loses its database
+    interval: 1m
+    input_series:
+      - series: otelvoice_reads_database
+        values: 1x30
+      - series: otelvoice_problem{kind="over_budget"}
+        values: 0x5 1x5 0x18
+      - series: otelvoice_problem{kind="database"}
+        values: 0x20 1x9
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: VoiceOverBudget
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: Too many of the latest turns are over the budget }
+      - { eval_time: 20m, alertname: VoiceDatabaseUnreadable }
+      - eval_time: 25m
+        alertname: VoiceDatabaseUnreadable
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "otelvoice cannot read its ClickHouse table, so the other alerts cannot fire" }
+      - { eval_time: 25m, alertname: VoiceTurnsAbsent }

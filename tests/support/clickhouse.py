@@ -1,5 +1,6 @@
 """An embedded ClickHouse, with spans stored as the Collector's exporter stores them."""
 
+import gc
 import json
 
 import clickhouse_connect
@@ -32,6 +33,7 @@ _INDEXES = {
 
 def make_table(folder):
     """Returns the client, and the URL by which otelvoice finds the table."""
+    gc.collect()  # a process has one engine, and a session left by another test would hold it
     client = clickhouse_connect.get_client(interface="chdb", path=str(folder))
     parts = [f"{n} {k}{' CODEC(ZSTD(1))' * ('CODEC' not in k)}" for n, k in _COLUMNS.items()]
     parts += [f"INDEX {name} {kind} GRANULARITY 1" for name, kind in _INDEXES.items()]

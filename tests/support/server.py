@@ -51,9 +51,11 @@ class Server:
 
 @contextmanager
 def serving(data, *arguments, grpc=False, **options):
+    """`data` is a folder or a database's URL."""
+    flag = "--source" if str(data).startswith("clickhouse") else "--data"
     port, grpc_port = free_port(), free_port()
     arguments += ("--grpc-port", grpc_port) * grpc
-    command = [sys.executable, "-m", "otelvoice", "serve", "--data", data, "--port", port]
+    command = [sys.executable, "-m", "otelvoice", "serve", flag, data, "--port", port]
     with running([*command, *arguments], port, **options) as process:
         wait_until(lambda: not grpc or is_listening(grpc_port))
         yield Server(f"http://127.0.0.1:{port}", process, f"http://127.0.0.1:{grpc_port}")

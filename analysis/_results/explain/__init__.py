@@ -52,7 +52,8 @@ class Explanation(Change):
 
 def explain(traffic: Traffic) -> Explanation:
     """The turns must be in time order. If some have a time of day, the others are left out."""
-    counts, has_time = traffic.turns.counts(), ~np.isnan(traffic.turns["time"])
+    counts = traffic.sampled_from or traffic.turns.counts()
+    has_time = ~np.isnan(traffic.turns["time"])
     if has_time.any() and not has_time.all():
         traffic = traffic.take(has_time)
     if not traffic.turns:

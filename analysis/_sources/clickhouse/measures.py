@@ -10,9 +10,7 @@ from otelvoice._model.coverage import STATUS_COVERED
 from otelvoice._model.record import STAGES, STATUSES, WAIT_FIELDS
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources.clickhouse.connection import Connection
-from otelvoice.analysis._sources.clickhouse.staging import (
-    STAGED,
-)
+from otelvoice.analysis._sources.clickhouse.staging import StagedTurns
 from otelvoice.analysis._turns.labels import label
 from otelvoice.analysis._turns.statistics import Distribution
 from otelvoice.analysis._turns.table import TurnTable
@@ -22,8 +20,14 @@ MOST_GROUPS = 50
 
 # A turn that names no conversation is a call of its own.
 _CALL = "if(call = '', rowNumberInAllBlocks(), cityHash64(call))"
-_AS_TEXT = "toJSONString(labels)"
+_AS_TEXT = "toJSONString(grouped)"
 _WAIT_FIELD = "if({0} IS NULL, '{1}', '{0}')".format(*WAIT_FIELDS)
+
+
+def is_estimate(metric: str) -> str:
+    """Of a staged turn."""
+    name = _WAIT_FIELD if metric == "wait_ms" else f"'{metric}'"
+    return f"has(inferred, {name})"
 
 
 class DatabaseMeasures:
@@ -31,14 +35,14 @@ class DatabaseMeasures:
 
     def __init__(
         self,
-        connection: Connection,
+        staged: StagedTurns,
         condition: str,
         fetched: TurnTable,
         fetch_some: Callable[[str], TurnTable],
     ) -> None:
-        self._fetch_some = fetch_some
-        self._connection, self._condition, self._fetched = connection, condition, fetched
-        self._rows = f"FROM {STAGED} WHERE {condition}"
+        self._staged, self._connection, self._fetch_some = staged, staged.connection, fetch_some
+        self._condition, self._fetched = condition, fetched
+        self._rows = f"FROM {staged.name} WHERE {condition}"
 
     def __len__(self) -> int:
         return self.counts()["total"]
@@ -81,7 +85,7 @@ class DatabaseMeasures:
         return {name: ms for name, ms in zip(columns, row, strict=True) if ms is not None}
 
     def groups(self, keys: Sequence[str]) -> Groups["DatabaseMeasures"]:
-        distinct = f"SELECT labels, {_AS_TEXT} {self._rows} GROUP BY labels"
+        distinct = f"SELECT grouped, {_AS_TEXT} {self._rows} GROUP BY grouped"
         found = self._connection.rows(f"{distinct} LIMIT {MOST_GROUPS + 1}")
         if len(found) > MOST_GROUPS:
             raise UserError(f"--by gives over {MOST_GROUPS} groups, the limit in a database")
@@ -91,7 +95,7 @@ class DatabaseMeasures:
         own = [[label(record, key) for key in keys] for record in self._fetched.records()]
         return {
             tuple(values): DatabaseMeasures(
-                self._connection,
+                self._staged,
                 f"{self._condition} AND {_AS_TEXT} = {self._connection.bind(text, 'String')}",
                 self._fetched.take(np.array([labels == list(values) for labels in own], bool)),
                 self._fetch_some,
@@ -104,8 +108,7 @@ class _Column(Distribution):
     def __init__(self, connection: Connection, metric: str, rows: str) -> None:
         self._connection, self._metric = connection, metric
         self._rows = f"{rows} AND {metric} IS NOT NULL"
-        name = _WAIT_FIELD if metric == "wait_ms" else f"'{metric}'"
-        totals = f"count(), countIf(has(inferred, {name})), sumKahan({metric})"
+        totals = f"count(), countIf({is_estimate(metric)}), sumKahan({metric})"
         ((self.count, self.estimated, self._sum),) = connection.rows(
             f"SELECT {totals} {self._rows}"
         )

@@ -11,6 +11,7 @@ from otelvoice.analysis._turns.labels import FIELDS, field_named
 from otelvoice.analysis._turns.selection import Selection
 
 LONGEST_TRACE_MS = 4 * 3_600_000  # spans are looked for this far outside a time window
+_LONGEST_TURN_MS = 600_000  # a longer one seems to lack spans, and is then fetched whole
 
 TABLE = "{table:Identifier}"
 START = "toUnixTimestamp64Nano(Timestamp)"
@@ -35,6 +36,17 @@ _FIELDS = {
     for field, places in FIELDS.items()
 }
 
+# What `Record.attributes` has, from a turn's own span.
+LABELS = (
+    "mapUpdate(mapFilter((k, v) -> v != '', map('service', toString(ServiceName))), "
+    f"CAST(mapFilter((k, v) -> NOT startsWith(k, '{names.PREFIX}') "
+    f"AND k != '{names.CONVERSATION}', SpanAttributes), 'Map(String, String)'))"
+)
+EVERY_VALUE = (
+    "arrayConcat(mapValues(SpanAttributes), mapValues(ResourceAttributes), "
+    "[TraceId, SpanId, ParentSpanId, ServiceName])"
+)
+
 
 def label(connection: Connection, key: str) -> str:
     """What `_turns.labels.label` gives, from a span of otelvoice's own."""
@@ -48,6 +60,24 @@ def label(connection: Connection, key: str) -> str:
         f"multiIf(has({keys}, {exact}), SpanAttributes[{exact}], {alike} != '', "
         f"SpanAttributes[{alike}], {_FIELDS.get(field_named(key), 'NULL')})"
     )
+
+
+def of_turns(ids: str) -> str:
+    """The spans of our own turns, given a query for the `trace` and the `turn` of each."""
+    # The first test can use the table's index, and spares reading the other spans' attributes.
+    return (
+        f"TraceId IN (SELECT trace FROM ({ids})) AND (TraceId, {TURN}) IN ({ids}) AND {IS_NATIVE}"
+    )
+
+
+def normalised(text: str, form: str) -> str:
+    """Nearly all text is ASCII, which is far quicker to test for than to normalise."""
+    is_ascii = f"length({text}) = lengthUTF8({text})"
+    return f"if({is_ascii}, {text}, normalizeUTF8{form}(toValidUTF8({text})))"
+
+
+def folded(text: str) -> str:
+    return f"lowerUTF8({normalised(text, 'NFKC')})"
 
 
 def texts(connection: Connection, values: Iterable[str]) -> str:
@@ -67,18 +97,25 @@ def overlaps(
     return " AND ".join(known) or "1"
 
 
-def scanned(connection: Connection, selection: Selection) -> str:
+def scanned(
+    connection: Connection, selection: Selection, margin_ms: float = LONGEST_TRACE_MS
+) -> str:
     """In terms of the bare column, by which the table is partitioned and sorted."""
-    bounds = (
-        (">=", selection.since_ms - LONGEST_TRACE_MS),
-        ("<", selection.until_ms + LONGEST_TRACE_MS),
-    )
+    bounds = (">=", selection.since_ms - margin_ms), ("<", selection.until_ms + margin_ms)
     known = (
         f"Timestamp {side} fromUnixTimestamp64Nano({_nanoseconds(connection, ms)})"
         for side, ms in bounds
         if math.isfinite(ms)
     )
     return " AND ".join(known) or "1"
+
+
+def close_to(connection: Connection, selection: Selection) -> str:
+    """The spans that show which turns are in this time. It spares reading hours of attributes."""
+    near = overlaps(connection, selection, START, END, _LONGEST_TURN_MS)
+    later = overlaps(connection, Selection((), selection.since_ms), START, END, _LONGEST_TURN_MS)
+    is_news = f"SpanName = '{names.UPDATE_SPAN}' AND {later}"
+    return f"{scanned(connection, selection)} AND ({near} OR {is_news})"
 
 
 def _nanoseconds(connection: Connection, unix_ms: float) -> str:

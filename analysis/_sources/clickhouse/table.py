@@ -13,15 +13,11 @@ from otelvoice.analysis._turns.selection import Selection
 
 MOST_FETCHED = 5_000_000  # spans
 
-_FAILED = ("Error", "STATUS_CODE_ERROR")
+FAILED = ("Error", "STATUS_CODE_ERROR")
 _COLUMNS = (
     f"TraceId, SpanId, ParentSpanId, SpanName, {sql.START}, {sql.END}, SpanAttributes, StatusCode, "
     "arrayMap(t -> toUnixTimestamp64Nano(t), Events.Timestamp), Events.Name, Events.Attributes, "
     "ServiceName, StatusMessage"
-)
-_EVERY_VALUE = (
-    "arrayConcat(mapValues(SpanAttributes), mapValues(ResourceAttributes), "
-    "[TraceId, SpanId, ParentSpanId, ServiceName])"
 )
 
 
@@ -31,44 +27,59 @@ class SpanTable:
     def __init__(self, connection: Connection, selection: Selection) -> None:
         self._connection, self._selection = connection, selection
         self.scanned = sql.scanned(connection, selection)
+        # A framework's own spans do not count in a call that was also traced live.
+        self.not_replaced = (
+            f"TraceId NOT IN (SELECT TraceId FROM {sql.TABLE} WHERE {self.scanned} "
+            f"AND SpanName IN {names.TURN_SPAN, names.CALL_SPAN} "
+            f"AND {sql.attribute(names.REPLACES)} != '')"
+        )
 
     def spans(self, *, is_mapped: bool) -> Iterator[Span]:
         ours = "1" if is_mapped else f"({sql.IS_NATIVE} OR {sql.IS_FRAMEWORKS})"
         return self.fetch(f"TraceId IN ({self.traces(ours)})", with_resource=is_mapped)
 
     def traces(self, among: str) -> str:
+        return f"SELECT TraceId {self.by_trace(among)}"
+
+    def by_trace(self, among: str) -> str:
+        """The rest of a query, with a row for each trace that may hold a selected turn."""
+        tests = " AND ".join(self.tests_of_a_trace())
+        return f"FROM {sql.TABLE} WHERE {self.scanned} AND {among} GROUP BY TraceId HAVING {tests}"
+
+    def tests_of_a_trace(self) -> list[str]:
         extent = f"min({sql.START})", f"max({sql.END})"
         tests = [sql.overlaps(self._connection, self._selection, *extent, LONGEST_SILENCE_MS)]
         for key, values in parse_conditions(self._selection.where).items():
             if field_named(key) != "status":  # only the whole turn says
-                tests.append(f"max({self.may_have(key, values)})")
-        return (
-            f"SELECT TraceId FROM {sql.TABLE} WHERE {self.scanned} AND {among} "
-            f"GROUP BY TraceId HAVING {' AND '.join(tests)}"
-        )
+                tests.append(f"max({self._may_have(key, values)})")
+        return tests
 
-    def may_have(self, key: str, values: set[str]) -> str:
+    def _may_have(self, key: str, values: set[str]) -> str:
         """Whether a span could give its turn one of these values."""
         wanted = sql.texts(self._connection, values)
         native = f"ifNull(has({wanted}, {sql.label(self._connection, key)}), 0)"
         # A dialect may take a label from any attribute, and works these two out for itself.
-        other = (
-            "1" if field_named(key) in ("id", "framework") else f"hasAny({_EVERY_VALUE}, {wanted})"
-        )
+        is_derived = field_named(key) in ("id", "framework")
+        other = "1" if is_derived else f"hasAny({sql.EVERY_VALUE}, {wanted})"
         return f"if({sql.IS_NATIVE}, {native}, {other})"
 
-    def fetch(self, condition: str, *, with_resource: bool = False) -> Iterator[Span]:
+    def fetch(
+        self, condition: str, *, with_resource: bool = False, most: int = MOST_FETCHED
+    ) -> Iterator[Span]:
         rows = f"FROM {sql.TABLE} WHERE {self.scanned} AND {condition}"
         ((count,),) = self._connection.rows(f"SELECT count() {rows}")
-        if count > MOST_FETCHED:
+        if count > most:
             raise UserError(
                 f"{self._connection.name}: that would fetch {count:,} spans, and the limit is "
-                f"{MOST_FETCHED:,}: narrow it with --since, --until or --where"
+                f"{most:,}: narrow it with --since, --until or --where"
             )
+        return self.read(condition, with_resource=with_resource) if count else iter(())
+
+    def read(self, condition: str, *, with_resource: bool = False) -> Iterator[Span]:
+        """For a caller that knows that they are not too many."""
         resource = "ResourceAttributes" if with_resource else "map('', '')"
-        for row in (
-            self._connection.stream(f"SELECT {_COLUMNS}, {resource} {rows}") if count else ()
-        ):
+        rows = f"FROM {sql.TABLE} WHERE {self.scanned} AND {condition}"
+        for row in self._connection.stream(f"SELECT {_COLUMNS}, {resource} {rows}"):
             trace, span, parent, name, start, end, attributes, status, *rest = row
             *events, service, message, about = rest
             yield Span(
@@ -81,6 +92,6 @@ class SpanTable:
                 attributes,
                 [Event(name, time, details) for time, name, details in zip(*events, strict=True)],
                 about if with_resource else {names.SERVICE: service},
-                status in _FAILED,
+                status in FAILED,
                 message,
             )

@@ -3,9 +3,11 @@
 import os
 import socket
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from ipaddress import ip_address
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from otelvoice._cli.arguments import Parser, budget_of, query_of
@@ -16,14 +18,26 @@ from otelvoice._support.numbers import counted
 from otelvoice._support.process import use_one_thread_for_arithmetic
 
 if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
     from otelvoice._server.settings import Settings
     from otelvoice._server.store.store import Store
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_FOR_A_STORE = {
+    "--data": "data",
+    "--import": "traces",
+    "--column": "column",
+    "--grpc-port": "grpc_port",
+    "--retention": "retention",
+    "--max-gb": "max_gb",
+}
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.file("--data", "the folder to store spans in", "DIR", required=True)
+    parser.file("--data", "the folder to store spans in", "DIR")
+    database = "in place of --data: show the spans in this ClickHouse table, and store nothing"
+    parser.value("--source", "URL", database)
     take = "first add these files or folders to the store, such as a finished run"
     parser.value("--import", "TRACES", take, nargs="+", action="extend", dest="traces")
     parser.add_recordings()
@@ -42,15 +56,14 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(options: Namespace) -> int:
+    _check_source(options)
     use_one_thread_for_arithmetic()
     with needs_extra("server"):
         import uvicorn
 
+        import_module("otelvoice._server.app")
         if options.grpc_port is not None:
             import_module("grpc")
-
-        from otelvoice._server.app import make_app
-        from otelvoice._server.store.store import Store
 
     for port in (options.port, options.grpc_port or 0):
         if not 0 <= port < 2**16:
@@ -65,14 +78,9 @@ def run(options: Namespace) -> int:
         if options.grpc_port is not None:
             with _listener(family, (address[0], options.grpc_port, *address[2:]), host) as probe:
                 settings = replace(settings, grpc_address=_joined(*probe.getsockname()[:2]))
-    store = Store(settings)
-    if options.traces:
-        _import(store, options)
+    start = _reading(options.source, settings) if options.source else _storing(options, settings)
     listener = _listener(family, address, host)
-    store.start()
-    app = make_app(store, settings)
-    url = f"http://{_joined(host, listener.getsockname()[1])}"
-    say(f"the dashboard is at {url}/. In your app, set OTEL_EXPORTER_OTLP_ENDPOINT={url}")
+    app = start(f"http://{_joined(host, listener.getsockname()[1])}")
     if settings.grpc_address:
         say(f"over gRPC, the endpoint is http://{settings.grpc_address}")
     config = uvicorn.Config(
@@ -80,6 +88,45 @@ def run(options: Namespace) -> int:
     )
     uvicorn.Server(config).run([listener])
     return 0
+
+
+def _check_source(options: Namespace) -> None:
+    if not (options.data or options.source):
+        raise UserError("give --data DIR to store spans in, or --source URL to read ClickHouse")
+    for flag, name in _FOR_A_STORE.items() if options.source else ():
+        if getattr(options, name) not in (None, []):
+            raise UserError(f"{flag} cannot be used with --source, which only reads the database")
+
+
+def _storing(options: Namespace, settings: "Settings") -> Callable[[str], "ASGIApp"]:
+    from otelvoice._server.app import make_app
+    from otelvoice._server.store.store import Store
+
+    store = Store(settings)
+    if options.traces:
+        _import(store, options)
+
+    def start(url: str) -> "ASGIApp":
+        store.start()
+        say(f"the dashboard is at {url}/. In your app, set OTEL_EXPORTER_OTLP_ENDPOINT={url}")
+        return make_app(store, settings)
+
+    return start
+
+
+def _reading(database: str, settings: "Settings") -> Callable[[str], "ASGIApp"]:
+    from otelvoice._server.dashboard.database.source import DatabaseTurns
+    from otelvoice._server.database_app import make_database_app
+
+    source = DatabaseTurns(database, settings.dialect(), settings.budget)
+    if fault := source.fault():  # it may be starting too, so this is no reason to stop
+        say(f"{fault}. The dashboard will be red until it can be read")
+
+    def start(url: str) -> "ASGIApp":
+        say(f"the dashboard is at {url}/. It reads {source.address.name}, and takes no spans")
+        return make_database_app(source, settings)
+
+    return start
 
 
 def _joined(host: str, port: int) -> str:
@@ -118,7 +165,7 @@ def _settings(options: Namespace, host: str, is_loopback: bool) -> "Settings":
         raise UserError("--max-gb must be 0.2 or more")
     names = frozenset((*_LOOPBACK_NAMES, host, *(name.lower() for name in options.allow_host)))
     return Settings(
-        options.data.absolute(),
+        (options.data or Path()).absolute(),
         budget_of(options),
         options.map,
         retention_s,

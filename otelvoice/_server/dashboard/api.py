@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 
 from otelvoice._server.dashboard.changes import explained
-from otelvoice._server.dashboard.health import Health, health
+from otelvoice._server.dashboard.health import Health, health, unknown_health
 from otelvoice._server.dashboard.pages import no_such_call
 from otelvoice._server.dashboard.parameters import LISTING, SELECTION, Parameters
-from otelvoice._server.dashboard.source import Source
+from otelvoice._server.dashboard.source import Source, SourceFault
 from otelvoice._server.refusal import Refused
 from otelvoice._support.encoding import encode_json
 from otelvoice.analysis._results.budget import Budget
@@ -48,8 +48,11 @@ class Api:
         return _json(self.health_now())
 
     def health_now(self) -> Health:
-        with self._source.reading() as reading:
-            return health(reading, self._source.intake(), self._budget, time.time() * 1000)
+        try:
+            with self._source.reading() as reading:
+                return health(reading, self._budget, time.time() * 1000)
+        except SourceFault as fault:
+            return unknown_health(fault)
 
     def calls(self, request: Request) -> Response:
         parameters = Parameters.strict(request.query_params, (*SELECTION, *LISTING))

@@ -2,11 +2,13 @@
 
 import threading
 import time
-from collections.abc import Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import copy_context
+from functools import partial
 
-from otelvoice._server.dashboard.source import Source
+from otelvoice._server.dashboard.source import Reading, Source
 from otelvoice.analysis._results.explain import Explanation, explain
 from otelvoice.analysis._results.overview import CLOCK_AHEAD_MS
 from otelvoice.analysis._turns.selection import Selection
@@ -31,14 +33,19 @@ class Explainer:
         self._kept: dict[Hashable, tuple[float, Explanation]] = {}
         self._lock = threading.Lock()
 
-    def begin(self, key: Hashable, selection: Selection) -> "Future[Explanation]":
-        return self._threads.submit(copy_context().run, self._search, key, selection)
+    def begin(
+        self, key: Hashable, selection: Selection, reading: Reading
+    ) -> Callable[[], Explanation]:
+        """Call what it returns for the answer, while the reading is open."""
+        if reading.keeps_selections:
+            return partial(self._search, key, selection, reading)
+        return self._threads.submit(copy_context().run, self._search, key, selection, None).result
 
-    def _search(self, key: Hashable, selection: Selection) -> Explanation:
+    def _search(self, key: Hashable, selection: Selection, shared: Reading | None) -> Explanation:
         made_at, kept = self._kept.get(key, (0, None))
         if kept and time.monotonic() - made_at < _KEPT_FOR_S:
             return kept
-        with self._source.reading() as reading:
+        with nullcontext(shared) if shared else self._source.reading() as reading:
             found = explained(reading.traffic(selection))
         if found.turns["total"] >= _KEPT_FROM_TURNS:
             with self._lock:

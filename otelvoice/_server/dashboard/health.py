@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from otelvoice._model.coverage import OWED_AN_ANSWER, RATE_OUT_OF, STATUS_COVERED
 from otelvoice._model.record import PATH
-from otelvoice._server.dashboard.source import Intake, Reading
+from otelvoice._server.dashboard.source import Intake, Reading, SourceFault
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice.analysis._results.budget import DEFAULT_RATES, Budget, Limit
 from otelvoice.analysis._results.overview import CLOCK_AHEAD_MS
@@ -25,7 +25,7 @@ Mask = NDArray[np.bool_]
 
 KINDS = (
     *("no_answers", "errors", "over_budget", "incomplete", "silence"),
-    *("indexer", "storage", "senders", "clock"),
+    *("indexer", "storage", "senders", "clock", "database"),
 )
 STUCK_AFTER_S = 15
 
@@ -56,11 +56,12 @@ class Health:
     problems: list[Problem]  # the worst first
 
 
-def health(reading: Reading, intake: Intake, budget: Budget | None, now_ms: float) -> Health:
+def health(reading: Reading, budget: Budget | None, now_ms: float) -> Health:
     # Turns from a clock that is ahead are judged apart, or they would pass for the latest.
     on_time = reading.latest(Selection(until_ms=now_ms + CLOCK_AHEAD_MS), _TURNS_READ)
     ahead = reading.latest(Selection(since_ms=now_ms + CLOCK_AHEAD_MS), _TURNS_READ)
     groups = list(filter(None, (on_time, ahead))) or [reading.latest(Selection(), _TURNS_READ)]
+    intake = reading.intake()
     problems = [*_of_the_server(intake), *_silence(reading, groups[0], intake, now_ms)]
     for turns in filter(None, groups):
         problems += [*_no_answers(turns, budget), *_errors(turns), *_incomplete(turns, budget)]
@@ -74,6 +75,11 @@ def health(reading: Reading, intake: Intake, budget: Budget | None, now_ms: floa
     if problems:
         return Health(problems[0].status, problems[0].title, text, problems)
     return Health("good", "Calls are being answered" + ", within budget" * bool(budget), text, [])
+
+
+def unknown_health(fault: SourceFault) -> Health:
+    text = f"{str(fault).rstrip('.')}."
+    return Health("bad", fault.title, "", [Problem("database", "bad", fault.title, text)])
 
 
 @dataclass(frozen=True)
@@ -209,13 +215,17 @@ def _what_they_spend(over: TurnTable, within: TurnTable) -> str:
 def _silence(
     reading: Reading, turns: TurnTable, intake: Intake, now_ms: float
 ) -> Iterator[Problem]:
+    if intake.left_out and not turns:
+        return
     if not turns:
         text = (
             "Spans are coming, but they hold no finished turn that otelvoice knows. For spans of "
             "your own design, start it with --map."
         )
         is_coming = intake.last_received is not None
-        yield Problem("silence", "warn", "No turns yet", text if is_coming else "No span has come.")
+        none = "The table has no turn, and no span from the last hour." * intake.is_database
+        text = text if is_coming else none or "No span has come."
+        yield Problem("silence", "warn", "No turns yet", text)
         return
     ends = np.sort(turns.known("end")["end"])
     received_ms = (intake.last_received or 0) * 1000
@@ -227,7 +237,10 @@ def _silence(
         text = "These turns were imported, and no span has come since."
         yield Problem("silence", "warn", "Not live", text)
     elif not last:
-        yield Problem("silence", "warn", "Not live", "No span has come since the server started.")
+        when = (
+            "is from the last hour" if intake.is_database else "has come since the server started"
+        )
+        yield Problem("silence", "warn", "Not live", f"No span {when}.")
     elif (silent := now_ms - last) > allowed:
         title = f"No turn for {length_text(silent)}"
         if _was_as_quiet_yesterday(reading, last, now_ms):
@@ -237,7 +250,8 @@ def _silence(
         if now_ms - received_ms < allowed:
             text += "Spans are still coming, so they are old, hold no turns, or have a slow clock."
         else:
-            text += "Check that the agent is taking calls, and that its exporter reaches here."
+            way = "the database" if intake.is_database else "here"
+            text += f"Check that the agent is taking calls, and that its exporter reaches {way}."
         yield Problem("silence", "bad", title, text)
 
 
@@ -272,6 +286,8 @@ def _clock(ahead: TurnTable, now_ms: float) -> Problem:
 def _of_the_server(intake: Intake) -> Iterator[Problem]:
     if intake.fault:
         yield Problem("storage", "bad", "Spans cannot be stored", f"The server {intake.fault}.")
+    if intake.left_out:
+        yield Problem("database", "warn", "Not every call is counted", intake.left_out)
     behind = (
         f"{max(intake.behind_bytes / 2**20, 0.1):,.1f} MB of spans are not yet in these figures."
     )

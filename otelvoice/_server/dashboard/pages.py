@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from otelvoice._server.dashboard.changes import Explainer
-from otelvoice._server.dashboard.health import Health, health, with_change
+from otelvoice._server.dashboard.health import health, unknown_health, with_change
 from otelvoice._server.dashboard.overview import overview_values, time_parameter, wait_limit
 from otelvoice._server.dashboard.parameters import LISTING, SELECTION, Parameters
-from otelvoice._server.dashboard.source import Reading, Source
+from otelvoice._server.dashboard.source import Reading, Source, SourceFault
 from otelvoice._server.refusal import Refused
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
@@ -115,12 +115,19 @@ class Pages:
         fill: Callable[[Reading, Parameters, Values], object],
     ) -> Response:
         parameters, status = Parameters.of(request.query_params, (*known, "paused")), 200
-        values: Values = {"health": None, "error": None, "is_empty": False, "notes": []}
+        values: Values = {"health": None, "error": None, "notes": []}
+        values |= {"is_empty": False, "is_unread": False}
         try:
             with self._source.reading() as reading:
                 if name != "call":
-                    values["health"] = self._health(reading)
-                fill(reading, parameters, values)
+                    values["health"] = health(reading, self._budget, time.time() * 1000)
+                try:
+                    fill(reading, parameters, values)
+                finally:
+                    values["notes"] += reading.notes
+        except SourceFault as fault:
+            values |= {"health": unknown_health(fault), "is_unread": True}
+            status = fault.status
         except (UserError, Refused) as error:
             values |= {"error": _in_a_sentence(str(error)), "is_empty": isinstance(error, NoTurns)}
             status = error.status if isinstance(error, Refused) else 200
@@ -141,22 +148,19 @@ class Pages:
         )
         return HTMLResponse(html, status)
 
-    def _health(self, reading: Reading) -> Health:
-        return health(reading, self._source.intake(), self._budget, time.time() * 1000)
-
     def _overview(self, reading: Reading, parameters: Parameters, values: Values) -> None:
         selection, by = parameters.selection(self._source.default_since), parameters.by()
         if selection.since_ms >= selection.until_ms:
             raise UserError("the time ends before it begins")
-        search = self._explainer.begin(parameters.only(*SELECTION), selection)
-        overview, notes = reading.overview(selection, by, self._budget)
-        found = search.result()
+        search = self._explainer.begin(parameters.only(*SELECTION), selection, reading)
+        overview = reading.overview(selection, by, self._budget)
+        found = search()
         is_recent = time.time() * 1000 - (found.since_unix_ms or 0) < _NEWS_FOR_MS
         if found.is_worse and not found.is_over and is_recent and not parameters.get("until"):
             values["health"] = with_change(values["health"], "Something has got worse")
         values |= overview_values(overview, found, parameters, self._budget)
         listed = [label.key.lower() for label in overview.labels]
-        values["notes"] = [*notes, *_not_listed(by, listed)]
+        values["notes"] = _not_listed(by, listed)
 
     def _calls(self, reading: Reading, parameters: Parameters, values: Values) -> None:
         search, paging = parameters.search(), parameters.paging(_CALLS_A_PAGE)

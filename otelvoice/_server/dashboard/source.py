@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from otelvoice._server.refusal import Refused
 from otelvoice.analysis._results.budget import Budget
 from otelvoice.analysis._results.calls import CallList, Paging
 from otelvoice.analysis._results.overview import Overview
@@ -18,7 +19,7 @@ from otelvoice.exporters._perfetto.details import Details
 
 @dataclass(frozen=True)
 class Intake:
-    """How spans are coming in. A database knows none of this."""
+    """How spans are coming in."""
 
     last_received: float | None = None  # Unix seconds
     stalled_s: float = 0
@@ -26,15 +27,28 @@ class Intake:
     fault: str | None = None
     is_import: bool = False  # the server was started on a finished run
     troubles: Sequence[tuple[str, int]] = ()  # of senders, lately: each, and how often
+    is_database: bool = False
+    left_out: str | None = None  # why `latest` did not give every turn of its last minutes
+
+
+class SourceFault(Refused):
+    """The turns cannot be read at all, so nothing says that calls are going well."""
+
+    def __init__(self, title: str, why: str) -> None:
+        super().__init__(503, why)
+        self.title = title
 
 
 class Reading(Protocol):
     """What it gives can be used until its `with` block ends."""
 
-    def overview(
-        self, selection: Selection, by: Sequence[str], budget: Budget | None
-    ) -> tuple[Overview, list[str]]:
-        """With any warnings. Raises `NoTurns`, which says what there is instead."""
+    notes: list[str]  # on what its answers so far have left out
+    keeps_selections: bool  # so to ask it about the same one again costs little
+
+    def intake(self) -> Intake: ...
+
+    def overview(self, selection: Selection, by: Sequence[str], budget: Budget | None) -> Overview:
+        """Raises `NoTurns`, which says what there is instead."""
 
     def traffic(self, selection: Selection) -> Traffic:
         """The turns, or a fair sample of their calls."""
@@ -56,8 +70,6 @@ class Source(Protocol):
     @property
     def default_since(self) -> str | None:
         """For a page that names no time. None means everything."""
-
-    def intake(self) -> Intake: ...
 
     def reading(self, *, exact: bool = False) -> AbstractContextManager[Reading]:
         """With `exact`, it has every span that was accepted, as a command on the files would."""

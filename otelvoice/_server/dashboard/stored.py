@@ -33,42 +33,44 @@ MOST_REPORTED = 1_000_000
 _MANY_FOUND = 30_000  # turns
 _CATCH_UP_S, _EXACT_CATCH_UP_S = 0.15, 45
 
+Troubles = Callable[[], Sequence[tuple[str, int]]]
+
 
 class StoredTurns:
     default_since = None
 
-    def __init__(self, store: Store, troubles: Callable[[], Sequence[tuple[str, int]]]) -> None:
+    def __init__(self, store: Store, troubles: Troubles) -> None:
         self._store, self._troubles = store, troubles
-
-    def intake(self) -> Intake:
-        store = self._store
-        state = store.last_received, store.stalled_s, store.behind_bytes, store.fault
-        return Intake(*state, store.has_imported, self._troubles())
 
     @contextmanager
     def reading(self, *, exact: bool = False) -> Iterator["_Reading"]:
         if not self._store.catch_up(_EXACT_CATCH_UP_S if exact else _CATCH_UP_S) and exact:
             raise Refused(503, "the index is behind the stored spans, so the answer would be wrong")
         with self._store.reading() as index:
-            yield _Reading(self._store, index.reader(settled=not exact))
+            yield _Reading(self._store, index.reader(settled=not exact), self._troubles)
 
 
 class _Reading:
-    def __init__(self, store: Store, reader: Reader) -> None:
-        self._store, self._reader = store, reader
+    keeps_selections = False
 
-    def overview(
-        self, selection: Selection, by: Sequence[str], budget: Budget | None
-    ) -> tuple[Overview, list[str]]:
+    def __init__(self, store: Store, reader: Reader, troubles: Troubles) -> None:
+        self._store, self._reader, self._troubles = store, reader, troubles
+        self.notes: list[str] = []
+
+    def intake(self) -> Intake:
+        store = self._store
+        state = store.last_received, store.stalled_s, store.behind_bytes, store.fault
+        return Intake(*state, store.has_imported, self._troubles())
+
+    def overview(self, selection: Selection, by: Sequence[str], budget: Budget | None) -> Overview:
         traffic, has_more = self._reader.picked(selection, MOST_SHOWN)
         if not traffic.turns:
             raise NoTurns(self._why_none(selection))
-        notes = []
         if has_more:
             start = (utc_text(traffic.turns["time"][0]) or "")[:16]
-            notes.append(f"This page has only the latest {MOST_SHOWN:,} turns, since {start} UTC.")
+            self.notes = [f"This page has only the latest {MOST_SHOWN:,} turns, since {start} UTC."]
         keys = [like for key in by for like in self._reader.keys_like(key)[:1]]
-        return overview_of(traffic, selection, keys, budget, time.time() * 1000), notes
+        return overview_of(traffic, selection, keys, budget, time.time() * 1000)
 
     def traffic(self, selection: Selection) -> Traffic:
         return self._reader.picked(selection, MOST_SHOWN)[0]

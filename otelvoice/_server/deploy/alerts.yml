@@ -116,6 +116,23 @@ groups:
         annotations:
           summary: The indexer of otelvoice is stuck, so its figures and the other alerts are out of date
 
+      # With --source, the server counts no turns, so these two follow its status.
+      - alert: VoiceOverBudget
+        expr: max(otelvoice_problem{kind="over_budget"}) == 1 and on () otelvoice_reads_database
+        for: 1m
+        labels:
+          severity: page
+        annotations:
+          summary: Too many of the latest turns are over the budget
+
+      - alert: VoiceDatabaseUnreadable
+        expr: max(otelvoice_problem{kind="database"}) == 1
+        for: 2m
+        labels:
+          severity: page
+        annotations:
+          summary: otelvoice cannot read its ClickHouse table, so the other alerts cannot fire
+
       - alert: VoiceServerDown
         expr: count(last_over_time(otelvoice_problem[1d])) unless count(otelvoice_problem)
         for: 2m
@@ -126,7 +143,9 @@ groups:
 
       # No data is not "all fine". Lengthen this if your line is idle at night.
       - alert: VoiceTurnsAbsent
-        expr: sum(increase(voice_turns_total[30m])) == 0 or absent(voice_turns_total)
+        expr: |
+          sum(increase(voice_turns_total[30m])) == 0
+          or absent(voice_turns_total) unless on () otelvoice_reads_database
         for: 15m
         labels:
           severity: ticket

@@ -1,5 +1,7 @@
 """OTLP over HTTP: `POST /v1/traces`, and the same for metrics and logs."""
 
+from contextlib import suppress
+
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
@@ -24,7 +26,7 @@ class HttpTransport:
         self._held_bytes = 0
 
     async def receive(self, signal: Signal, request: Request) -> Response:
-        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        content_type = _content_type(request)
         encoding, body = _ENCODINGS.get(content_type, Encoding.JSON), bytearray()
         compression = request.headers.get("content-encoding", "").strip().lower() or "identity"
         try:
@@ -56,6 +58,18 @@ class HttpTransport:
                     raise Refused(429, "too many requests are being received at once")
         except ClientDisconnect:
             raise Refused(503, "the sender left before its whole request had come") from None
+
+
+async def refuse(request: Request, refusal: Refused) -> Response:
+    with suppress(ClientDisconnect):  # a sender that is still writing would not read the answer
+        async for _ in request.stream():
+            pass
+    encoding = _ENCODINGS.get(_content_type(request), Encoding.JSON)
+    return _response(Status(message=str(refusal)), encoding, refusal)
+
+
+def _content_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 def _response(reply: Message, encoding: Encoding, refusal: Refused | None = None) -> Response:

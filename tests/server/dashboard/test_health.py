@@ -17,7 +17,8 @@ BUDGET = Budget([Limit("wait_ms", 95, 2_000)])
 
 
 class Held:
-    def __init__(self, records):
+    def __init__(self, records, intake):
+        self.intake = lambda: intake
         self._turns = TurnTable.of(sorted(records, key=lambda record: record.time))
 
     def latest(self, selection, most):
@@ -37,7 +38,7 @@ def turns(count, since_s, until_s, **fields):
 
 
 def judged(records, budget=BUDGET, **intake):
-    found = health(Held(records), Intake(**intake), budget, NOW)
+    found = health(Held(records, Intake(**intake)), budget, NOW)
     return found.status, found.title, " ".join(problem.text for problem in found.problems)
 
 

@@ -1,0 +1,1 @@
+"""The dashboard on the ClickHouse table that the Collector writes."""
