@@ -14,13 +14,14 @@ from otelvoice.analysis._sources.span_sets import SpanSet
 
 MAX_DOCUMENT_BYTES = 512 * 2**20  # one line, or one JSON document: each is held in memory
 HEAD_BYTES = BLOCK_BYTES
+_LINES_BYTES = 2**20
 _WARNINGS_A_FILE = 5
 
 Warn = Callable[[str], None]
 Numbered = tuple[int, bytes]  # a line or a message
 # Gives the spans of many texts, and says which texts those were. It leaves any text that is not
-# wholly sound spans or, by returning None, all of them.
-Decode = Callable[[Iterable[bytes]], tuple[Sequence[SpanSet], Sequence[bool]] | None]
+# plainly spans. If it raises `ValueError`, or one of the sets later does, all of them are left.
+Decode = Callable[[Iterable[bytes]], tuple[Sequence[SpanSet], Sequence[bool]]]
 Offer = Callable[[Iterator[Numbered], Decode], Iterator[Numbered]]
 
 
@@ -105,11 +106,15 @@ class InputFile:
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         number = 0
-        while line := self.stream.readline(MAX_DOCUMENT_BYTES + 1):
-            number += 1
-            if len(line) > MAX_DOCUMENT_BYTES:
-                raise self.too_large(f"line {number}")
-            yield number, line
+        # A stream's own `readline` is ten times slower wherever a line runs past its buffer.
+        while lines := io.BytesIO(self.stream.read(_LINES_BYTES)).readlines():
+            if not lines[-1].endswith(b"\n"):
+                lines[-1] += self.stream.readline(MAX_DOCUMENT_BYTES + 1)
+            for line in lines:
+                number += 1
+                if len(line) > MAX_DOCUMENT_BYTES:
+                    raise self.too_large(f"line {number}")
+                yield number, line
 
     def content(self) -> bytes:
         content = io.BytesIO()

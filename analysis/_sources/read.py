@@ -6,7 +6,7 @@ from itertools import islice
 
 from otelvoice._support.errors import UserError
 from otelvoice.analysis._sources import registry
-from otelvoice.analysis._sources.files.otlp_json import decode_sets
+from otelvoice.analysis._sources.files.otlp_json_sets import decode_sets
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat, Unreadable
 from otelvoice.analysis._sources.json_values import json_texts, parse_json
 from otelvoice.analysis._sources.objects import ObjectReader

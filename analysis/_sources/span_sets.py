@@ -11,8 +11,10 @@ class SpanSet(Protocol):
     """Its spans have the same name, keys and names of events. All or none have failed, have an
     id, and have a parent."""
 
-    example: Span
     places: list[int]  # of its spans, among all those of its batch
+
+    @property
+    def example(self) -> Span: ...
 
     def field(self, name: str) -> list[Any]:
         """One of `Span`'s, other than its attributes and events."""

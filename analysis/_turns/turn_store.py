@@ -78,16 +78,16 @@ class TurnStore:
 
     def add(self, turns: Turns, rows: Iterable[Rows]) -> None:
         """`rows` may come in several pieces."""
-        count = len(self)
+        first, end = len(self), len(self) + len(turns)
         for some in rows:
             for name, values in some.items():
-                if count:
-                    self._padded(name, count).extend(values.data)
-                else:
+                if len(values) == end:
                     self._columns[name] = values
-            count += len(some.get("status", ()))
+                else:
+                    np.frombuffer(self._padded(name, end))[first : first + len(values)] = values
+            first += len(some.get("status", ()))
         self._parts.append(turns)
-        self._starts.append(count)
+        self._starts.append(end)
 
     def add_turns(self, turns: Sequence[Turn]) -> None:
         packed = PackedTurns(turns, are_few=len(self) + len(turns) <= _TURNS_REMEMBERED)

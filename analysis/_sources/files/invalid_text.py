@@ -4,12 +4,12 @@ JavaScript's exporter writes such a string when a label was cut inside an emoji,
 on whatever bytes it was given.
 """
 
-from functools import cache
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError, Message
+
+from otelvoice.analysis._sources.files.protobuf_bytes import with_bytes
 
 
 def parsed_leniently(kind: type[Message], data: bytes) -> Any:
@@ -22,26 +22,14 @@ def parsed_leniently(kind: type[Message], data: bytes) -> Any:
 def with_valid_text(kind: type[Message], data: bytes) -> bytes:
     """The message with U+FFFD for each such byte. Raises `DecodeError` if it has other faults."""
     descriptor: Any = kind.DESCRIPTOR
-    message = _with_bytes_for_strings(descriptor).FromString(data)
+    message = with_bytes(descriptor, _is_string).FromString(data)
     _replace_invalid_text(message, descriptor)
-    return message.SerializeToString()
+    valid: bytes = message.SerializeToString()
+    return valid
 
 
-@cache
-def _with_bytes_for_strings(descriptor: Descriptor) -> type[Message]:
-    pool: Any = descriptor_pool.DescriptorPool()
-
-    def add(file: FileDescriptor) -> None:
-        for dependency in file.dependencies:
-            add(dependency)
-        proto = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
-        for field in (field for message in proto.message_type for field in message.field):
-            if field.type == field.TYPE_STRING:
-                field.type = field.TYPE_BYTES
-        pool.Add(proto)
-
-    add(descriptor.file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(descriptor.full_name))
+def _is_string(field: Any) -> bool:
+    return bool(field.type == field.TYPE_STRING)
 
 
 def _replace_invalid_text(message: Message, descriptor: Descriptor) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import base64
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,9 +11,8 @@ from msgspec import DecodeError, Struct, convert
 from msgspec.json import Decoder
 
 from otelvoice._model.span import Event, Span
-from otelvoice.analysis._sources.files.otlp_sets import OtlpSpans
+from otelvoice.analysis._sources.files.otlp_sets import FAILED
 from otelvoice.analysis._sources.source import JsonFormat
-from otelvoice.analysis._sources.span_sets import SpanSet
 from otelvoice.analysis._sources.table import objects_in
 from otelvoice.analysis._sources.vocabulary import camel_case
 
@@ -87,8 +85,8 @@ class _Request(_Message):
     resource_spans: list[_ResourceSpans]
 
 
-_FAILED = (2, "STATUS_CODE_ERROR")
 _decode = Decoder(_Request, strict=False).decode
+_decode_pairs = Decoder(list[_KeyValue], strict=False).decode
 
 
 def decode_spans(text: bytes) -> list[Span]:
@@ -96,86 +94,26 @@ def decode_spans(text: bytes) -> list[Span]:
     return _spans_of(_decode(text))
 
 
-def decode_sets(texts: Iterable[bytes]) -> tuple[list[SpanSet], list[bool]] | None:
-    """See `Decode`."""
-    requests = list(map(_request_in, texts))
-    try:
-        spans = _columns_of(filter(None, requests))
-    except ValueError:
-        return None
-    return spans.sets(), list(map(bool, requests))
-
-
-def _request_in(text: bytes) -> _Request | None:
-    if text[:1] == b"{" and b'"resourceSpans"' in text[:32]:
-        with suppress(ValueError, DecodeError, RecursionError):
-            return _decode(text)
-    return None
-
-
-def _scopes_of(request: _Request) -> Iterator[tuple[dict[str, Any], list[_Span]]]:
+def _spans_of(request: _Request) -> list[Span]:
+    spans = []
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes if group.resource else None)
         for scope in group.scope_spans or group.instrumentation_library_spans or ():
-            yield resource, scope.spans or []
-
-
-def _spans_of(request: _Request) -> list[Span]:
-    spans = []
-    for resource, some in _scopes_of(request):
-        for span in some:
-            start, end = span.start_time_unix_nano, span.end_time_unix_nano
-            if not 0 <= start <= end < 2**64:
-                start, end = checked_time(start), checked_time(end)
-            events = list(map(_event, span.events)) if span.events else ()
-            parent_id = hex_of(span.parent_span_id) if span.parent_span_id else None
-            failed = span.status is not None and span.status.code in _FAILED
-            ids = hex_of(span.trace_id), hex_of(span.span_id), parent_id
-            attributes = _attributes(span.attributes)
-            spans.append(Span(*ids, span.name, start, end, attributes, events, resource, failed))
-            if failed:
-                spans[-1].status_message = _message(span)
+            for span in scope.spans or ():
+                start, end = span.start_time_unix_nano, span.end_time_unix_nano
+                if not 0 <= start <= end < 2**64:
+                    start, end = checked_time(start), checked_time(end)
+                events = list(map(_event, span.events)) if span.events else ()
+                parent_id = hex_of(span.parent_span_id) if span.parent_span_id else None
+                failed = span.status is not None and span.status.code in FAILED
+                ids = hex_of(span.trace_id), hex_of(span.span_id), parent_id
+                attributes = _attributes(span.attributes)
+                spans.append(
+                    Span(*ids, span.name, start, end, attributes, events, resource, failed)
+                )
+                if failed and span.status:
+                    spans[-1].status_message = span.status.message or ""
     return spans
-
-
-def _columns_of(requests: Iterable[_Request]) -> OtlpSpans:
-    """What `_spans_of` gives, a field at a time. The attributes and events stay as they are."""
-    spans, resources = list[_Span](), list[Any]()
-    for request in requests:
-        for resource, some in _scopes_of(request):
-            spans += some
-            resources += [resource] * len(some)
-    events = [span.events or () for span in spans]
-    starts = [span.start_time_unix_nano for span in spans]
-    ends = [span.end_time_unix_nano for span in spans]
-    try:
-        for times in (starts, ends, [e.time_unix_nano for some in events if some for e in some]):
-            array("Q", times)
-    except OverflowError:
-        raise ValueError("a time is not in Unix nanoseconds") from None
-    fields: dict[str, list[Any]] = {
-        "trace_id": _in_hex([span.trace_id for span in spans]),
-        "span_id": _in_hex([span.span_id for span in spans]),
-        "parent_id": _in_hex([span.parent_span_id or None for span in spans]),
-        "name": [span.name for span in spans],
-        "start": starts,
-        "end": ends,
-        "resource": resources,
-        "failed": [span.status is not None and span.status.code in _FAILED for span in spans],
-    }
-    both = zip(spans, fields["failed"], strict=True)
-    fields["status_message"] = [_message(span) if failed else "" for span, failed in both]
-    return OtlpSpans(fields, [span.attributes or () for span in spans], events, _values)
-
-
-def _message(span: _Span) -> str:
-    return (span.status and span.status.message) or ""
-
-
-def _in_hex(ids: list[Any]) -> list[Any]:
-    joined = "".join(filter(None, ids))
-    is_hex = "=" not in joined and joined == joined.lower()
-    return ids if is_hex else [each and hex_of(each) for each in ids]
 
 
 def _event(event: _Event) -> Event:
@@ -207,11 +145,15 @@ def _attributes(pairs: list[_KeyValue] | None) -> dict[str, Any]:
     }
 
 
-def _values(pairs: Sequence[_KeyValue]) -> list[Any]:
+def attributes_of_text(pairs: bytes) -> dict[str, Any]:
+    return _attributes(_decode_pairs(pairs))
+
+
+def values_of_text(pairs: bytes) -> list[Any]:
     return [
         (value := pair.value)
         and (value.string_value or value.double_value or value.int_value or _value(value))
-        for pair in pairs
+        for pair in _decode_pairs(pairs)
     ]
 
 
@@ -268,10 +210,14 @@ def _camel_case(node: Any) -> Any:
     return [_camel_case(item) for item in node] if isinstance(node, list) else node
 
 
+def may_be_request(text: bytes) -> bool:
+    return text[:1] == b"{" and b'"resourceSpans"' in text[:32]
+
+
 def _read_text(text: bytes) -> list[Span] | None:
-    if request := _request_in(text):
-        with suppress(ValueError, RecursionError):
-            return _spans_of(request)
+    if may_be_request(text):
+        with suppress(ValueError, DecodeError, RecursionError):
+            return decode_spans(text)
     return None
 
 

@@ -2,10 +2,12 @@
 
 import base64
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import repeat
 from typing import IO, Any
 
 from otelvoice._model.span import Event, Span
-from otelvoice.analysis._sources.files.otlp_sets import OtlpSpans
+from otelvoice.analysis._sources.files.otlp_sets import Encoding, sets_in
 from otelvoice.analysis._sources.input_file import (
     HEAD_BYTES,
     MAX_DOCUMENT_BYTES,
@@ -35,24 +37,16 @@ def read_protobuf(file: InputFile) -> Iterator[Span]:
 
     # A prefix of 0x0A would announce 160 MB, so the two forms cannot be confused.
     prefixed = file.head[0] != _FIELD_1
-
-    def groups_in(message: bytes) -> Sequence[Any] | None:
-        try:
-            decoded: Any = parsed_leniently(TracesData if prefixed else ResourceSpans, message)
-        except DecodeError:
-            return None
-        return decoded.resource_spans if prefixed else [decoded]
-
-    def decode(messages: Iterable[bytes]) -> tuple[list[SpanSet], list[bool]]:
-        decoded = list(map(groups_in, messages))
-        groups = (group for some in decoded for group in some or ())
-        return _sets_of(groups), [some is not None for some in decoded]
-
+    kind: Any = TracesData if prefixed else ResourceSpans
     cut_short: list[int] = []
-    for number, message in file.offer(_messages(file, prefixed, cut_short.append), decode):
-        if (groups := groups_in(message)) is None:
+    messages = _messages(file, prefixed, cut_short.append)
+    for number, message in file.offer(messages, partial(_decode_sets, kind, prefixed)):
+        try:
+            decoded = parsed_leniently(kind, message)
+        except DecodeError:
             file.skipped.add(number, "it is not valid OTLP", "message")
-        for group in groups or ():
+            continue
+        for group in decoded.resource_spans if prefixed else [decoded]:
             yield from spans_of(group)
     for number in cut_short:
         file.skipped.add_part(f"message {number} is cut short, so the rest is missing")
@@ -110,35 +104,60 @@ def spans_of(group: Any) -> Iterator[Span]:
             )
 
 
-def _sets_of(groups: Iterable[Any]) -> list[SpanSet]:
-    """What `spans_of` gives, a field at a time."""
-    spans, resources = list[Any](), list[Any]()
-    for group in groups:
-        for scope in group.scope_spans:
-            spans += scope.spans[:]
-        resources += [_attributes(group.resource.attributes)] * (len(spans) - len(resources))
-    fields: dict[str, list[Any]] = {
-        "trace_id": [span.trace_id.hex() for span in spans],
-        "span_id": [span.span_id.hex() for span in spans],
-        "parent_id": [span.parent_span_id.hex() or None for span in spans],
-        "name": [span.name for span in spans],
-        "start": [span.start_time_unix_nano for span in spans],
-        "end": [span.end_time_unix_nano for span in spans],
-        "resource": resources,
-        "failed": [span.status.code == _ERROR for span in spans],
-    }
-    both = zip(spans, fields["failed"], strict=True)
-    fields["status_message"] = [span.status.message if failed else "" for span, failed in both]
-    # A slice is a list, and far quicker than to iterate.
-    pairs, events = [span.attributes[:] for span in spans], [span.events[:] for span in spans]
-    return OtlpSpans(fields, pairs, events, _values).sets()
+def _decode_sets(
+    kind: Any, prefixed: bool, messages: Iterable[bytes]
+) -> tuple[list[SpanSet], list[bool]]:
+    """See `Decode`."""
+    decoded = [_parsed(_left_encoded(kind), message) for message in messages]
+    groups = [g for each in decoded for g in each.resource_spans] if prefixed else decoded
+    return sets_in(groups, _ENCODING), [True] * len(decoded)
 
 
-def _values(pairs: Sequence[Any]) -> list[Any]:
+def _left_encoded(kind: Any) -> Any:
+    from otelvoice.analysis._sources.files.protobuf_bytes import with_bytes
+
+    return with_bytes(kind.DESCRIPTOR, _is_left_encoded)
+
+
+def _is_left_encoded(field: Any) -> bool:
+    return bool(field.type_name.endswith((".KeyValue", ".Resource")))
+
+
+def _parsed(kind: Any, message: bytes) -> Any:
+    from google.protobuf.message import DecodeError
+
+    try:
+        return kind.FromString(message)
+    except DecodeError as error:
+        raise ValueError(error) from None
+
+
+def _pairs_in(encoded: Sequence[bytes]) -> Any:
+    from opentelemetry.proto.common.v1.common_pb2 import KeyValueList
+
+    joined = _left_encoded(KeyValueList)(values=encoded).SerializeToString()
+    return _parsed(KeyValueList, joined).values[:]
+
+
+def _values_in(encoded: Sequence[bytes]) -> list[Any]:
     return [
         (value := pair.value).string_value or value.double_value or value.int_value or _value(value)
-        for pair in pairs
+        for pair in _pairs_in(encoded)
     ]
+
+
+def _have_one_key(encoded: Sequence[bytes]) -> bool:
+    """A pair mostly begins with its key's tag, one byte of length, and the key."""
+    first = encoded[0]
+    is_usual = len(first) > 1 and first[0] == _FIELD_1 and first[1] < 0x80
+    return is_usual and all(map(bytes.startswith, encoded, repeat(first[: 2 + first[1]])))
+
+
+@lru_cache(256)
+def _resource_in(encoded: bytes) -> dict[str, Any]:
+    from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+
+    return _attributes(_parsed(Resource, encoded).attributes)
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:
@@ -163,4 +182,12 @@ def _value(value: Any) -> Any:
     return kind and getattr(value, kind)
 
 
+_ENCODING = Encoding(
+    lambda encoded: _attributes(_pairs_in(encoded)),
+    _values_in,
+    lambda encoded: [pair.key for pair in _pairs_in(encoded)],
+    _have_one_key,
+    _resource_in,
+    lambda ids: list(map(bytes.hex, ids)),
+)
 SOURCE = FileFormat("OTLP protobuf", is_protobuf, read_protobuf)

@@ -121,15 +121,20 @@ class PackedTexts:
     def __len__(self) -> int:
         return len(self._ends) - 1
 
-    def extend(self, texts: Iterable[str]) -> None:
-        encoded = [text.encode(errors="surrogatepass") for text in texts]
-        self._ends.extend(accumulate(map(len, encoded), initial=self._ends.pop()))
-        self._content += b"".join(encoded)
+    def extend(self, texts: list[str]) -> None:
+        joined = "".join(texts)
+        sizes = map(len, texts if joined.isascii() else map(_encoded, texts))
+        self._ends.extend(accumulate(sizes, initial=self._ends.pop()))
+        self._content += _encoded(joined)
 
     def at(self, numbers: Indices) -> list[str]:
         ends, content = np.frombuffer(self._ends, np.int64), self._content
         places = zip(ends[numbers].tolist(), ends[numbers + 1].tolist(), strict=True)
         return [content[start:end].decode(errors="surrogatepass") for start, end in places]
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 @dataclass

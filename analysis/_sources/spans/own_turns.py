@@ -40,7 +40,7 @@ class OwnTurns:
         turns = turns[order]
         self._layout_of, self._first_cell = spans[:, 1][order], spans[:, 2][order]
         del spans, order
-        own.spans = bytearray()
+        own.spans = bytearray()  # to free it
         starts = np.flatnonzero(np.concatenate([[True], turns[1:] != turns[:-1]]))
         # A layout has its span's index, so a sum is enough to tell turns apart.
         shapes = np.add.reduceat(mixed([np.arange(len(own.layouts))])[self._layout_of], starts)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import TypeVar
 
+from msgspec import DecodeError
+
 from otelvoice._assembly.mapped import MappedDialect
 from otelvoice._frameworks import dialects
 from otelvoice._model.span import Span
@@ -56,8 +58,11 @@ class SpanStore:
             return
 
         def work(some: Iterable[bytes]) -> tuple[Gathered, Sequence[bool]] | None:
-            decoded = decode(some)
-            return decoded and (gather(decoded[0], self._mapped), decoded[1])
+            try:
+                sets, are_taken = decode(some)
+                return gather(sets, self._mapped), are_taken
+            except (ValueError, DecodeError, RecursionError):  # the reader will say where
+                return None
 
         with closing(on_texts(work, texts, self._processes)) as results:
             for block, result in results:
@@ -92,7 +97,7 @@ class SpanStore:
             own = OwnTurns(self._own)
             starts = range(0, len(own), _TURNS_A_JOB)
             jobs = [slice(start, start + _TURNS_A_JOB) for start in starts]
-            store.add(own, _shown(own.rows, jobs, processes))
+            store.add(own, _shown(own.rows, jobs, 1))  # more processes would only take memory
         bins = list(self._traces.jobs())
         for some, (turns, rows) in zip(bins, _shown(self._build, bins, processes), strict=True):
             self._traces.forget(some)

@@ -14,7 +14,7 @@ from otelvoice._assembly.dialect import TraceDialect
 from otelvoice._model.turn import TurnFacts
 from otelvoice.analysis._turns.packing import Packed, Packer
 
-_BINS = 256
+_BINS = 64
 _FACTS_A_JOB = 16_000
 
 TraceKey = tuple[str, str]  # the dialect's name, and the trace's id
