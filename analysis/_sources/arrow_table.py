@@ -16,11 +16,11 @@ _NS_PER = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 class ArrowTable(Columns):
     def __init__(self, name: str, arrow: Any, lines: Sequence[int]) -> None:
-        super().__init__(_ArrowColumns(name, arrow), lines)
-        self._name, self._arrow, self.unit = name, arrow, "row"
+        super().__init__(columns := _ArrowColumns(name, arrow), lines)
+        self._name, self._arrow, self._arrays, self.unit = name, arrow, columns.arrays, "row"
 
     def array(self, name: str) -> Any:
-        array = self._arrow.column(name)
+        array = self._arrays[name]
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         return array.dictionary_decode() if hasattr(array, "dictionary") else array
 
@@ -50,7 +50,7 @@ class ArrowTable(Columns):
 class _ArrowColumns(Mapping[str, list[Any]]):
     def __init__(self, name: str, arrow: Any) -> None:
         self._name = name
-        self._arrays = {
+        self.arrays = {
             column: array
             for column, array in zip(arrow.column_names, arrow.columns, strict=True)
             if not column.startswith("__index_level_")  # pandas' own row numbers
@@ -60,16 +60,16 @@ class _ArrowColumns(Mapping[str, list[Any]]):
     def __getitem__(self, name: str) -> list[Any]:
         if name not in self._lists:
             try:
-                self._lists[name] = _values(self._arrays[name])
+                self._lists[name] = _values(self.arrays[name])
             except (ValueError, OverflowError, NotImplementedError) as error:
                 raise UserError(f"{self._name}: cannot read the column {name}: {error}") from None
         return self._lists[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
+        return iter(self.arrays)
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self.arrays)
 
 
 def _values(array: Any) -> list[Any]:

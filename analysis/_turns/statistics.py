@@ -147,9 +147,10 @@ class Sample(Distribution):
         return [float(self.values[rank - 1]) for rank in ranks]
 
     def _clustering(self, limits: Sequence[float]) -> list[tuple[int, float]]:
-        found = {}
-        for limit in set(limits):
-            above = self._calls.compress(self._unsorted > limit)  # fewer than below; same squares
+        found, values, above = {}, self._unsorted, self._calls
+        for limit in sorted(set(limits)):
+            is_above = values > limit  # fewer than below, and the squares are the same
+            values, above = values.compress(is_above), above.compress(is_above)
             counts = np.bincount(above, minlength=len(self._sizes))
             excess = counts - len(above) / self.count * self._sizes
             found[limit] = self.count - len(above), float(np.square(excess).sum())

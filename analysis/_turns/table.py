@@ -222,6 +222,10 @@ class TurnTable:
         return self.timed if self.timed.has_paths() else self.timed.take(self.timed["path"] > 0)
 
     def path_kinds(self) -> list[str]:
+        return list(self._path_kinds)
+
+    @cached_property
+    def _path_kinds(self) -> list[str]:
         turns = self._on_the_path
         usual = [kind for kind in KINDS if not np.isnan(turns[PATH + kind]).all()]
         return usual + list(turns._own_kinds)

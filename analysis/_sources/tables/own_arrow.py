@@ -39,10 +39,11 @@ def many_records(table: ArrowTable, file: InputFile) -> ManyRecords | None:
     try:
         turns, columns = _Turns(table, file), _Columns(table, file)
         rows = rows_of(len(table), columns.alike(), columns.together, turns.at)
-    except _NotPlain:
+    except (_NotPlain, pa.ArrowException):
         return None
-    waits = rows.get("wait_ms", rows["status"] * 0)[rows["status"] == STATUSES.index("answered")]
-    own.check_units(table, waits[waits > 0], file)
+    if (waits := rows.get("wait_ms")) is not None:
+        is_answered = rows["status"] == STATUSES.index("answered")
+        own.check_units(table, waits[is_answered & (waits > 0)], file)
     return ManyRecords(turns, rows, _keys(*turns.id_columns))
 
 
@@ -192,10 +193,7 @@ def _codes(array: Any) -> NDArray[Any]:
         return sums
     if array.null_count == len(array):
         return np.zeros(len(array), np.intp)
-    try:
-        return np.asarray(array.dictionary_encode().indices.fill_null(-1))
-    except pa.ArrowNotImplementedError:
-        raise _NotPlain from None
+    return np.asarray(array.dictionary_encode().indices.fill_null(-1))
 
 
 def _id_columns(table: ArrowTable) -> list[Any]:
@@ -203,10 +201,7 @@ def _id_columns(table: ArrowTable) -> list[Any]:
     titles, columns = {own.own_name(title): title for title in table.names}, []
     for name, default in (("trace_id", ""), ("span_id", ""), ("position", 0)):
         array = table.array(titles[name]) if name in titles else pa.nulls(len(table))
-        try:
-            columns.append(array.cast(pa.scalar(default).type).fill_null(default))
-        except pa.ArrowException:
-            raise _NotPlain from None
+        columns.append(array.cast(pa.scalar(default).type).fill_null(default))
     return columns
 
 
