@@ -27,15 +27,9 @@ from otelvoice.exporters import OTLPJsonLinesExporter
 
 from support.stored import DATA
 
-SPANS = 1_000_000
+SPANS, ROUNDS = 1_000_000, 3
+REPORT = ("-m", "otelvoice", "report", "--json")
 LOADS = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
-PARSE = """
-import sys
-from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-file = open(sys.argv[1], "rb")
-while size := int.from_bytes(file.read(4), "big"):
-    TracesData.FromString(file.read(size))
-"""
 POLARS = """
 import sys, polars as pl
 turns = pl.scan_parquet(sys.argv[1]).filter(pl.col("status") == "answered")
@@ -54,7 +48,7 @@ def run(*arguments):
     )
 
     def watch(parent):
-        while not has_ended.wait(0.5):
+        while not has_ended.wait(0.2):
             with suppress(psutil.Error):
                 peak.append(sum(p.memory_full_info().pss for p in (parent, *parent.children())))
 
@@ -66,7 +60,7 @@ def run(*arguments):
 
 
 def report(*paths):
-    return run("-m", "otelvoice", "report", "--json", *paths)
+    return run(*REPORT, *paths)
 
 
 def lines_file(path, template, spans):
@@ -89,15 +83,21 @@ def own_file(folder, spans):
     return lines_file(folder / f"own-{spans}.jsonl", sample_file(folder).read_bytes(), spans)
 
 
-def against(name, path, code):
-    (base, _), (ours, mb) = run("-c", code, path), report(path)
-    print(f"{name}: {ours:.1f} s, {ours / base:.2f} times decoding ({base:.1f} s); {mb:.0f} MB")
-    return ours
+def against(name, path, baseline_name, *baseline):
+    """The two take turns, and the median ratio counts, since the machine's speed wanders."""
+    rounds = [(run(*baseline)[0], *report(path)) for _ in range(ROUNDS)]
+    bases, times, peaks = zip(*rounds, strict=True)
+    ratio = median(ours / base for base, ours, _ in rounds)
+    print(
+        f"{name}: {median(times):.1f} s, {ratio:.2f} times {baseline_name} "
+        f"({median(bases):.1f} s); {max(peaks):.0f} MB",
+        flush=True,
+    )
 
 
 def own(folder):
-    whole = against("a million of otelvoice's spans", own_file(folder, SPANS), LOADS)
-    print(f"ten times the input: {whole / report(own_file(folder, SPANS // 10))[0]:.1f} times")
+    path = own_file(folder, SPANS)
+    against("a million of otelvoice's spans", path, "json.loads", "-c", LOADS, path)
 
 
 def frameworks(folder):
@@ -105,7 +105,7 @@ def frameworks(folder):
         lines = gzip.decompress((DATA / f"{name}-seed1/spans.jsonl.gz").read_bytes()).splitlines()
         compact = (json.dumps(json.loads(line), separators=(",", ":")) + "\n" for line in lines)
         path = lines_file(folder / f"{name}.jsonl", "".join(compact).encode(), SPANS // 4)
-        against(f"250,000 of {name}'s", path, LOADS)
+        against(f"250,000 of {name}'s", path, "json.loads", "-c", LOADS, path)
 
 
 def protobuf(folder):
@@ -114,7 +114,7 @@ def protobuf(folder):
         with path.open("wb") as file:
             for _, body in zip(range(SPANS // len(spans)), copies_of(spans), strict=False):
                 file.write(len(body).to_bytes(4, "big") + body)
-    against("a million as protobuf", path, PARSE)
+    against("a million as protobuf", path, "the JSON", *REPORT, own_file(folder, SPANS))
 
 
 def parquet(folder):
@@ -130,9 +130,12 @@ def parquet(folder):
             pl.col("^.*unix_ms$") + row // len(sample) * 50.001,
             **{name: each.hash().cast(pl.String).str.slice(0, 16) for name, each in ids.items()},
         ).write_parquet(path)
-    (base, _), (ours, mb) = run("-c", POLARS, path, *METRICS), report(path)
-    print(f"a million records as Parquet: {ours:.1f} s, {ours / base:.1f} times polars", end=" ")
-    print(f"({base:.1f} s); {mb:.0f} MB")
+    against("a million records as Parquet", path, "polars", "-c", POLARS, path, *METRICS)
+
+
+def growth(folder):
+    whole, tenth = (report(own_file(folder, spans))[0] for spans in (SPANS, SPANS // 10))
+    print(f"ten times the input: {whole / tenth:.1f} times")
 
 
 def comparing(folder):
@@ -172,14 +175,9 @@ def one_trace(folder):
 
 
 if __name__ == "__main__":
+    parts = (own, protobuf, frameworks, parquet, growth, comparing, starting, one_trace)
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[2:] or [
-            "own",
-            "frameworks",
-            "protobuf",
-            "parquet",
-            "comparing",
-            "starting",
-            "one_trace",
-        ]:
-            globals()[name](Path(sys.argv[1] if sys.argv[1:] else scratch))
+        folder = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
+        folder.mkdir(exist_ok=True)
+        for name in sys.argv[2:] or [part.__name__ for part in parts]:
+            globals()[name](folder)

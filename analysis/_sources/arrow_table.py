@@ -44,7 +44,7 @@ class ArrowTable(Columns):
         if not (types.is_string(array.type) or types.is_large_string(array.type)):
             return not types.is_primitive(array.type)
         found = compute.match_substring_regex(array, f"^({pattern.pattern})$", ignore_case=True)
-        return bool(found.true_count)
+        return bool(compute.any(found).as_py())
 
 
 class _ArrowColumns(Mapping[str, list[Any]]):
