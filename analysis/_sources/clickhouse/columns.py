@@ -24,7 +24,9 @@ _NUMBERS = {
     "end": "until",
     "status": f"indexOf({list(STATUSES)}, status) - 1",
     "failed": "failed",
-    "estimated": " + ".join(f"{is_estimate(name)} * {2**n}" for n, name in enumerate(METRICS)),
+    "estimated": f"{is_estimate(METRICS[0])} + arraySum(arrayMap("
+    f"name -> bitShiftLeft(toUInt64(1), indexOf({list(METRICS[1:])}, name)), "
+    f"arrayIntersect(inferred, {list(METRICS[1:])})))",
     "labels": "bitShiftRight(cityHash64(labels), 11)",
     "cut_off": "cut_off * (1 + has(inferred, 'cut_off'))",
     "path": "0",

@@ -174,4 +174,5 @@ def _cause(error: BaseException) -> str:
     inner: BaseException | None = error
     while inner and not (isinstance(inner, OSError) and inner.strerror):
         inner = inner.__cause__ or inner.__context__
-    return " ".join(str(getattr(inner, "strerror", error)).split())[:300]
+    text = " ".join(str(getattr(inner, "strerror", error)).split())
+    return text.rpartition("DB::Exception: ")[2].partition(" (for url ")[0][:300]

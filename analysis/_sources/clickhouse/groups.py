@@ -50,6 +50,12 @@ class GroupReader:
         alike = (f"SpanName LIKE {connection.bind(_as_like(one), 'String')}" for one in patterns)
         return f"(SpanName = '{names.TURN_SPAN}' OR {' OR '.join(alike)})"
 
+    def may_have_foreign(self, connection: Connection, selection: Selection) -> bool:
+        """By names alone, leaving out those that our own stages have too."""
+        theirs = f"SpanName IN {sql.FRAMEWORK_SPANS} AND SpanName NOT IN {tuple(names.OPERATIONS)}"
+        some = f"SELECT 1 FROM {sql.TABLE} WHERE {sql.scanned(connection, selection)} AND {theirs}"
+        return bool(self.mapped or connection.rows(f"{some} LIMIT 1"))
+
     def assembler(self) -> Assembler:
         return Assembler(dialects(self.mapped))
 

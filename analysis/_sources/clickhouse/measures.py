@@ -43,6 +43,7 @@ class DatabaseMeasures:
         self._staged, self._connection, self._fetch_some = staged, staged.connection, fetch_some
         self._condition, self._fetched = condition, fetched
         self._rows = f"FROM {staged.name} WHERE {condition}"
+        self._samples: dict[str, _Column] = {}
 
     def __len__(self) -> int:
         return self.counts()["total"]
@@ -74,8 +75,10 @@ class DatabaseMeasures:
         return self._fetch_some(self._condition).timed
 
     def sample(self, metric: str) -> Distribution:
-        status = STATUS_COVERED[metric]
-        return _Column(self._connection, metric, f"{self._rows} AND status = '{status}'")
+        if metric not in self._samples:
+            rows = f"{self._rows} AND status = '{STATUS_COVERED[metric]}'"
+            self._samples[metric] = _Column(self._connection, metric, rows)
+        return self._samples[metric]
 
     def time_spent(self) -> dict[str, float]:
         columns = ("wait_ms", *STAGES)

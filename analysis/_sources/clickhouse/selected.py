@@ -54,7 +54,8 @@ class SelectedTurns:
         staged = StagedTurns(connection, selection, with_labels=True, with_words=with_words)
         self._staged, self.name = staged, staged.name
         staged.add_own_turns(traces, use_totals=fetching.use_totals)
-        staged.add_traces(self._foreign_traces(traces))
+        if self.reader.may_have_foreign(connection, selection):
+            staged.add_traces(self._foreign_traces(traces))
         groups, self.shortfall = self._groups_to_fetch()
         since_ms = self.shortfall.since_ms if self.shortfall else -math.inf
         self.selection = Selection(
@@ -62,7 +63,7 @@ class SelectedTurns:
         )
         every = TurnTable.of_turns(self._finished(groups))
         wanted = self.selection.matching(every)
-        self.fetched = TurnTable.of_turns((every if traces else wanted).turns())
+        self.fetched = every if traces else wanted
         is_wanted = np.isin(every.rows, wanted.rows).tolist() if traces else None
         staged.add_records(self.fetched.records(), is_wanted)
         self.is_wanted = "has_totals AND wanted"

@@ -25,8 +25,8 @@ def attribute(name: str) -> str:
 IS_TURN = f"(SpanName = '{names.TURN_SPAN}' AND {attribute(names.FORMAT)} != '')"
 IS_NATIVE = f"({IS_TURN} OR {attribute(names.INDEX)} != '')"
 TURN = f"if({IS_TURN}, SpanId, ParentSpanId)"
-_FRAMEWORK_SPANS = tuple(name for framework in FRAMEWORKS for name in framework.span_names)
-IS_FRAMEWORKS = f"(SpanName IN {_FRAMEWORK_SPANS} AND NOT {IS_NATIVE})"
+FRAMEWORK_SPANS = tuple(name for framework in FRAMEWORKS for name in framework.span_names)
+IS_FRAMEWORKS = f"(SpanName IN {FRAMEWORK_SPANS} AND NOT {IS_NATIVE})"
 
 _COLUMNS = {"trace_id": "TraceId", "span_id": TURN, names.SERVICE: "ServiceName"}
 _FIELDS = {

@@ -186,7 +186,8 @@ class StagedTurns:
             columns["own_labels"] = sql.LABELS
         if self._with_words:
             columns["said"] = f"[{attribute(names.TRANSCRIPT)}, {attribute(names.REPLY)}]"
-        return f"{_select(columns)} WHERE {spans} AND {IS_TURN}"
+        whole_map = "SETTINGS optimize_functions_to_subcolumns = 0"  # read once, not for each key
+        return f"{_select(columns)} WHERE {spans} AND {IS_TURN} {whole_map}"
 
     def _words(self) -> str:
         """The same as `searchable`."""

@@ -58,7 +58,7 @@ class Parameters:
 
     def by(self) -> list[str]:
         keys = (key.strip() for given in self.all("by") for key in given.split(","))
-        return list(filter(None, keys))
+        return list(dict.fromkeys(filter(None, keys)))
 
     def search(self) -> Search | None:
         return Search(text.strip()) if (text := self.get("search")) else None

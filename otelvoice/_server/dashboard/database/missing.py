@@ -1,6 +1,5 @@
 """Says why a page has no turns, or not all of them."""
 
-from otelvoice._frameworks import FRAMEWORKS
 from otelvoice._server.dashboard.database.overview import keys_like, label_figures, label_keys
 from otelvoice._support.numbers import counted
 from otelvoice._support.text import suggest
@@ -17,14 +16,20 @@ def why_none(unfiltered: SelectedTurns, selection: Selection) -> str:
         return _why_none_in_time(unfiltered, selection)
     keys = list(label_keys(unfiltered))
     for key, wanted in parse_conditions(selection.where).items():
-        if like := keys_like(key, keys):
-            if wanted.isdisjoint(values := label_figures(unfiltered, like)[like[0]]):
-                asked = f"{key}={' or '.join(sorted(wanted))}"
-                return f"no turn in this time has {asked}. Its values are {listed(values)}"
-        elif field_named(key) not in FIELDS:
-            known = [*keys[:30], "conversation_id", "status"]
-            return f"no turn in this time has the label {key!r}{suggest(key, known)}"
+        if why := why_no_key(key, keys):
+            return why
+        like = keys_like(key, keys)
+        if like and wanted.isdisjoint(values := label_figures(unfiltered, like)[like[0]]):
+            asked = f"{key}={' or '.join(sorted(wanted))}"
+            return f"no turn in this time has {asked}. Its values are {listed(values)}"
     return f"no turn in this time has {' and '.join(selection.where)}"
+
+
+def why_no_key(key: str, keys: list[str]) -> str | None:
+    if keys_like(key, keys) or field_named(key) in FIELDS:
+        return None
+    known = [*keys[:30], "conversation_id", "status"]
+    return f"no turn in this time has the label {key!r}{suggest(key, known)}"
 
 
 def _why_none_in_time(selected: SelectedTurns, selection: Selection) -> str:
@@ -51,13 +56,12 @@ def shortfall_text(shortfall: Shortfall | None, fetching: Fetching) -> str:
     elif fetching.reader.mapped:
         which = "the spans that --map describes"
     elif not shortfall or shortfall.has_foreign:
-        frameworks = " or ".join(each.dialect.name for each in FRAMEWORKS)
-        which = f"the spans that {frameworks} made itself, or turns that changed after their end"
+        which = "a framework's own spans, or turns that changed after their end"
     else:
         which = "turns that lack spans, or that changed after their end"
     text = (
-        f"ClickHouse cannot total {which}, so their spans must be fetched, and here they are over "
-        f"the limit of {fetching.most_spans:,}."
+        f"ClickHouse cannot total {which}. Their spans must be fetched, and here there are more "
+        f"than the limit of {fetching.most_spans:,}."
     )
     if shortfall:
         text += f" Only the turns since {(utc_text(shortfall.since_ms) or '')[:19]} UTC are counted"

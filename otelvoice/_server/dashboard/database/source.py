@@ -12,8 +12,8 @@ from otelvoice._model.build import build_record
 from otelvoice._model.record import LONGEST_SILENCE_MS
 from otelvoice._server.dashboard.database import traces
 from otelvoice._server.dashboard.database.calls import attempts, page_of_calls
-from otelvoice._server.dashboard.database.missing import shortfall_text, why_none
-from otelvoice._server.dashboard.database.overview import overview_in
+from otelvoice._server.dashboard.database.missing import shortfall_text, why_no_key, why_none
+from otelvoice._server.dashboard.database.overview import label_keys, overview_in
 from otelvoice._server.dashboard.source import Intake, SourceFault
 from otelvoice._server.store.indexer import LATE_SPAN_TIMEOUT_S
 from otelvoice._support.errors import UserError
@@ -169,7 +169,13 @@ class _Reading:
             return measures
         loader = TurnLoader(lambda _: None, options=ReadOptions(mapped))
         loader.add_items(database.items(is_mapped=bool(mapped)))
-        return selection.matching(loader.store().table())
+        turns = selection.matching(loader.store().table())
+        if selection.where and not turns:
+            keys = list(label_keys(self._selected(replace(selection, where=()))))
+            for key in parse_conditions(selection.where) if keys else ():
+                if why := why_no_key(key, keys):
+                    raise UserError(why)
+        return turns
 
     def calls(self, selection: Selection, search: Search | None, paging: Paging) -> CallList:
         connection, reader = self._connection, self._reader

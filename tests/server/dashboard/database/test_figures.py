@@ -233,7 +233,7 @@ def test_users_text_is_in_no_query_and_few_spans_cross_the_wire(stored, monkeypa
     odd = {"where": [f"language={ODD}", f"{ODD}=1"], "by": ODD, "since": "all"}
     assert "has the label" in stored.server.get("/", params=odd).text
     assert "<b>é" not in stored.server.get("/calls", params={"search": f"{ODD} x"}).text
-    with serving_database(stored.url) as fresh:
+    with serving_database(f"{stored.url}&fetch_spans=2000") as fresh:  # too few for every path
         spans.clear()
         fresh.json(f"/api/explain?{OWN}")
         assert 0 < sum(spans) < 1_000  # of 3,300: a turn in ten changed after its end
@@ -247,6 +247,7 @@ def test_users_text_is_in_no_query_and_few_spans_cross_the_wire(stored, monkeypa
     [
         ("/?since=2001-01-01&until=2001-02-01", "The latest began at 20"),
         (f"/?{OWN}&where=langauge=ko", "did you mean language?"),
+        (f"/api/report?{OWN}&where=langauge=ko", "did you mean language?"),
         (f"/?{OWN}&where=tier=9", "Its values are 0, 1, 2."),
         (f"/?{OWN}&by=colour", "do not have the label"),
         ("/calls?since=2001-01-01&until=2001-02-01", "Look in everything stored"),
@@ -268,3 +269,12 @@ def test_more_spans_than_may_be_fetched_cut_the_time_short_and_say_so(stored, cl
         assert f"{total} turns" in page or f"{total - 1} turns" in page  # `since` is cut to seconds
         refusal = server.get(f"/api/explain?{OWN}")
         assert (refusal.status_code, "raise fetch_spans" in refusal.text) == (400, True)
+
+
+@pytest.mark.parametrize("text", ["\\N", "a\0b\n\t\\", "$x$ ' $x$ {p1:String} %(p1)s", "😀\u0130"])
+def test_any_text_is_only_text(stored, text):
+    labelled = {"where": f"{text}={text}", "since": "0001-01-01", "until": "9999-01-01"}
+    assert stored.server.json("/api/calls", search=f"{text} zzz")["total"] == 0
+    assert stored.server.json("/api/explain", **labelled)["turns"]["total"] == 0
+    for path, name, value in (("/api/call", "id", text), ("/api/turn", "key", f"{text}-a-0")):
+        assert stored.server.get(path, params={name: value}).status_code == 404

@@ -114,7 +114,7 @@ def test_a_framework_s_spans_are_counted_or_else_said_not_to_be(table, clock):
         assert status_of(server) == ("warn", "Not every call is counted")
         for page in ("/", "/calls"):
             text = server.get(page).text
-            assert "cannot total the spans that pipecat or livekit made" in text
+            assert "ClickHouse cannot total a framework&#39;s own spans" in text
             assert "No turns" not in text
 
 
