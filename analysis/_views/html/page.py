@@ -50,9 +50,9 @@ def report_page(result: Report, turns: TurnTable, listed: int = MOST_LISTED) -> 
     shares = result.shares if result.has_stages else {}
     return Page(
         headline,
-        [sentences, budget_table(result) if result.budget else []],
+        [sentences, budget_table(result) if result.budget else [], changes_to_make(result)],
         [report.caveats(result)],
-        [*report.details(result, report.GROUPS_ON_A_PAGE), changes_to_make(result)],
+        report.details(result, report.GROUPS_ON_A_PAGE),
         page_data({"": turns}, "wait_ms", limits, listed),
         [(STAGES.index(stage), name_of(stage), share) for stage, share in shares.items() if share],
     )
