@@ -83,6 +83,7 @@ class TurnLoader:
     def add_paths(self, paths: Sequence[Path]) -> None:
         recordings = []
         with Progress("reading", bytes_in(paths)) as self._progress:
+            self._add_small_files(paths)
             for path in paths:
                 try:
                     is_folder = str(path) != "-" and os.path.isdir(path)
@@ -97,6 +98,7 @@ class TurnLoader:
         """A folder may hold several accounts of the same calls, so only the best kind is read."""
         before = self._files_used
         files = list(files_under(folder))
+        self._add_small_files(files)
         recordings, secondary, unknown = self._add_files(files, only_primary=True)
         secondary = [file for file in secondary if not is_own_result(file)]
         fault = None
@@ -118,6 +120,15 @@ class TurnLoader:
         ):
             if names := [str(f.relative_to(folder)) for f in skipped if not is_own_result(f)]:
                 self._warn(f"{folder}: skipped {what}: {_some(names, 4)}")
+
+    def _add_small_files(self, paths: Sequence[Path]) -> None:
+        """`_add_file` then passes over those that were read here."""
+        if self._shows_spans or len(paths) < 2:
+            return
+        real_paths = dict.fromkeys(Path(os.path.realpath(p)) for p in paths if str(p) != "-")
+        for path in self._spans.add_small_files(p for p in real_paths if p not in self._files_read):
+            self._files_read[path] = True
+            self._progress.reach(self._progress.done + bytes_in([path]))
 
     def _add_files(
         self, files: list[Path], *, only_primary: bool = False

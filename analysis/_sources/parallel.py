@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_PROCESSES = 4  # each takes memory, and one process reads the files for them all
 _JOBS_AHEAD = 2  # for each process, so that it has the next when it ends one
-_BLOCK_BYTES, _BLOCK_TEXTS = 2 * 2**20, 4_096
+BLOCK_BYTES, _BLOCK_TEXTS = 2 * 2**20, 4_096
 _LONGEST_TEXT = 16 * 2**20
 
 J = TypeVar("J")
@@ -67,7 +67,7 @@ def on_texts(
         yield from ((block, work(text for _, text in block)) for block in _blocks(texts))
         return
     # A pipe would copy each block several times. These pages take memory only once they are used.
-    slots = [mmap.mmap(-1, _BLOCK_BYTES + _LONGEST_TEXT) for _ in range(_JOBS_AHEAD * processes)]
+    slots = [mmap.mmap(-1, BLOCK_BYTES + _LONGEST_TEXT) for _ in range(_JOBS_AHEAD * processes)]
     blocks: deque[list[Numbered]] = deque()
 
     def jobs() -> Iterator[tuple[int, list[int]] | None]:
@@ -92,7 +92,7 @@ def _blocks(texts: Iterator[Numbered]) -> Iterator[list[Numbered]]:
     size = 0
     for numbered in texts:
         length = len(numbered[1])
-        if block and (size >= _BLOCK_BYTES or len(block) >= _BLOCK_TEXTS or length > _LONGEST_TEXT):
+        if block and (size >= BLOCK_BYTES or len(block) >= _BLOCK_TEXTS or length > _LONGEST_TEXT):
             yield block
             block, size = [], 0
         block.append(numbered)

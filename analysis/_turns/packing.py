@@ -26,13 +26,8 @@ class Packer(Generic[T]):
     def packed(self, value: Any) -> Packed:
         try:
             return zstd.compress(_encode(value), 1)
-        except (
-            TypeError,
-            ValueError,
-            OverflowError,
-            RecursionError,
-        ):  # such as a label of 30 digits
-            return (value,)
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            return (value,)  # it may have a label of 30 digits, say
 
     def unpacked(self, packed: Packed) -> T:
         value: T = self._decode(zstd.decompress(packed)) if isinstance(packed, bytes) else packed[0]

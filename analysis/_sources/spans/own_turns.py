@@ -38,9 +38,10 @@ class OwnTurns:
         turns = listed[kinds].astype(np.uint32)[spans[:, 0]]
         order = _each_span_once(turns, _ranks(own.layouts)[spans[:, 1]])
         turns = turns[order]
-        self._layout_of, self._first_cell = spans[:, 1][order], spans[:, 2][order]
-        del spans, order
-        own.spans = bytearray()  # to free it
+        self._layout_of = spans[:, 1].astype(np.min_scalar_type(len(own.layouts)))[order]
+        self._first_cell = spans[:, 2][order]
+        del spans, keys, listed, kinds, order  # to free them
+        own.spans, own.turn_keys = bytearray(), bytearray()
         starts = np.flatnonzero(np.concatenate([[True], turns[1:] != turns[:-1]]))
         # A layout has its span's index, so a sum is enough to tell turns apart.
         shapes = np.add.reduceat(mixed([np.arange(len(own.layouts))])[self._layout_of], starts)

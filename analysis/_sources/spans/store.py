@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec import DecodeError
@@ -11,9 +13,11 @@ from otelvoice._assembly.mapped import MappedDialect
 from otelvoice._frameworks import dialects
 from otelvoice._model.span import Span
 from otelvoice._support.progress import Progress
+from otelvoice.analysis._sources.files.otlp_json_sets import decode_sets
 from otelvoice.analysis._sources.input_file import Decode, Numbered
 from otelvoice.analysis._sources.map_check import MapCheck
 from otelvoice.analysis._sources.parallel import in_order, on_texts
+from otelvoice.analysis._sources.small_files import blocks_of_small, lines_in
 from otelvoice.analysis._sources.span_sets import sets_of
 from otelvoice.analysis._sources.spans.gather import Gathered, gather
 from otelvoice.analysis._sources.spans.own import OwnSpans
@@ -25,7 +29,7 @@ from otelvoice.analysis._turns.turn_store import PackedTurns, TurnStore
 
 _SPANS_A_BATCH = 2_000
 _SPANS_WORTH_PROCESSES = 5_000  # fewer take less time than processes take to start
-_TURNS_A_JOB = 16_384
+_TURNS_A_JOB = 8_192
 _NAMES_KEPT = 1_000
 
 J = TypeVar("J")
@@ -57,23 +61,46 @@ class SpanStore:
         else:
             return
 
-        def work(some: Iterable[bytes]) -> tuple[Gathered, Sequence[bool]] | None:
-            try:
-                sets, are_taken = decode(some)
-                return gather(sets, self._mapped), are_taken
-            except (ValueError, DecodeError, RecursionError):  # the reader will say where
-                return None
-
+        work = partial(self._gathered, decode)
         with closing(on_texts(work, texts, self._processes)) as results:
             for block, result in results:
                 if result is None:
                     yield from block
                     continue
-                self._flush()
-                self._keep(result[0])
-                self._count += result[0].span_names.total()
+                self._take(result[0])
                 for (number, text), is_taken in zip(block, result[1], strict=True):
                     yield number, b"" if is_taken else text
+
+    def add_small_files(self, paths: Iterable[Path]) -> Iterator[Path]:
+        """Yields those that it took. It leaves any that has more in it than sound spans."""
+
+        def work(block: int) -> Gathered | None:
+            with suppress(OSError):
+                result = self._gathered(decode_sets, lines_in(blocks[block]))
+                return result[0] if result and all(result[1]) else None
+            return None
+
+        blocks = blocks_of_small(paths)
+        processes = min(self._processes, len(blocks))
+        with closing(in_order(work, range(len(blocks)), processes)) as results:
+            for block, gathered in zip(blocks, results, strict=True):
+                if gathered:
+                    self._take(gathered)
+                    yield from block
+
+    def _gathered(
+        self, decode: Decode, texts: Iterable[bytes]
+    ) -> tuple[Gathered, Sequence[bool]] | None:
+        try:
+            sets, are_taken = decode(texts)
+            return gather(sets, self._mapped), are_taken
+        except (ValueError, DecodeError, RecursionError):  # the usual reader will say where
+            return None
+
+    def _take(self, gathered: Gathered) -> None:
+        self._flush()
+        self._keep(gathered)
+        self._count += gathered.span_names.total()
 
     def _flush(self) -> None:
         if self._waiting:

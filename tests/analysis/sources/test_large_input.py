@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from otelvoice._model.span import Span
-from otelvoice.analysis._sources import parallel, query
+from otelvoice.analysis._sources import loader, parallel, query, small_files
 from otelvoice.analysis._sources.spans import store
 from otelvoice.analysis._turns import turn_store
 from otelvoice.exporters import OTLPJsonLinesExporter
@@ -38,6 +38,25 @@ def test_packing_and_sharing_change_nothing(app, clock, cli, tmp_path, monkeypat
     monkeypatch.setattr(turn_store, "_TURNS_REMEMBERED", 0)
     monkeypatch.setattr(query, "usable_processes", lambda: processes)
     assert [cli(*command, tmp_path, DATA) for command in commands] == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_file_for_each_call(app, clock, cli, tmp_path, monkeypatch):
+    for number in range(30):
+        varied_calls(clock, random.Random(number), 1, turns=2)
+        app.save(tmp_path / f"{number}.jsonl")
+        app.clear()
+    (tmp_path / "7.jsonl").write_bytes((tmp_path / "7.jsonl").read_bytes() + b'{"resourceSp')
+    (tmp_path / "notes.txt").write_text("a bad day")
+    monkeypatch.setattr(small_files, "BLOCK_BYTES", 30_000)
+    opened, read = [], loader.read
+    monkeypatch.setattr(loader, "read", lambda file: opened.append(file) or read(file))
+    shared = cli("records", tmp_path, tmp_path / "3.jsonl")
+    assert len(opened) < 10
+    assert "7.jsonl: line 2 skipped" in shared.err
+    assert len(shared.out.splitlines()) == 60
+    monkeypatch.setattr(small_files, "_FEWEST_FILES", 100)
+    assert cli("records", tmp_path, tmp_path / "3.jsonl") == shared
 
 
 def test_ctrl_c_ends_every_process_quietly(app, clock, tmp_path):
