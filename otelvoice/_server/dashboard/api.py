@@ -64,7 +64,7 @@ class Api:
     def call(self, request: Request) -> Response:
         id = Parameters.strict(request.query_params, ["id"]).get("id") or ""
         with self._source.reading(exact=True) as reading:
-            turns, _ = reading.call(id, with_spans=False)
+            turns = reading.call(id)
         if not turns:
             raise no_such_call(id)
         return _json({"id": id, "turns": [record for record, _ in turns]})
@@ -72,7 +72,7 @@ class Api:
     def recording(self, request: Request) -> Response:
         id = Parameters.strict(request.query_params, ["id"]).get("id") or ""
         with self._source.reading() as reading:
-            turns, _ = reading.call(id, with_spans=False)
+            turns = reading.call(id)
         if not (found := turns and self._recordings.of_call(id, turns[0][0].time)):
             raise Refused(404, f"no stored call with the id {id!r} has a recording")
         return FileResponse(found.path, media_type=found.media_type)
@@ -86,7 +86,7 @@ class Api:
             turns, name = [turn], "turn"
         else:
             with self._source.reading() as reading:
-                found, details = reading.call(id, with_spans=True)
+                found, details = reading.with_spans(reading.call(id))
             turns, name = list(found), "call"
             if not turns:
                 raise no_such_call(id)

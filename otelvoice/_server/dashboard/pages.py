@@ -89,7 +89,7 @@ class Pages:
     def call_file(self, request: Request) -> Response:
         id = Parameters.strict(request.query_params, ["id"]).get("id") or ""
         with self._source.reading() as reading:
-            turns, details = reading.call(id, with_spans=True)
+            turns, details = reading.with_spans(reading.call(id))
         if not turns:
             raise no_such_call(id)
         call = call_detail(turns, details, self._recordings.of_call(id, turns[0][0].time))
@@ -176,8 +176,7 @@ class Pages:
 
     def _call(self, reading: Reading, parameters: Parameters, values: Values) -> None:
         id = parameters.get("id") or ""
-        turns, details = reading.call(id, with_spans=True)
-        if not turns:
+        if not (turns := list(reading.call(id))):
             raise no_such_call(id)
         # A link from a list names a turn by its time, as it does not know the turn's number.
         times = [f"{record.time or 0:.0f}" for record, _ in turns]
@@ -185,6 +184,8 @@ class Pages:
         pages = -(-len(turns) // MOST_TURNS)
         page = min(parameters.number("page", ((named or 1) - 1) // MOST_TURNS + 1), pages)
         recording, own = self._recordings.of_call(id, turns[0][0].time), parameters.only("id")
+        shown = slice((page - 1) * MOST_TURNS, page * MOST_TURNS)
+        turns[shown], details = reading.with_spans(turns[shown])
         call = call_detail(turns, details, recording, page)
         values |= call_values(
             call,

@@ -60,8 +60,11 @@ class Reading(Protocol):
 
     def calls(self, selection: Selection, search: Search | None, paging: Paging) -> CallList: ...
 
-    def call(self, id: str, *, with_spans: bool) -> tuple[Sequence[Turn], Details]:
-        """No turns if there is no such call."""
+    def call(self, id: str) -> Sequence[Turn]:
+        """No turns if there is no such call. They may lack their facts."""
+
+    def with_spans(self, turns: Sequence[Turn]) -> tuple[Sequence[Turn], Details]:
+        """Some turns of the last `call`, with their facts and the other spans under them."""
 
     def turn(self, trace_id: str, span_id: str, position: int) -> tuple[Turn, Details] | None: ...
 

@@ -105,12 +105,11 @@ class _Reading:
         is_wanted = np.isin(reader.ids_of(whole), reader.ids_of(wanted.turns))
         return list_calls(whole, paging, is_wanted, search)
 
-    def call(self, id: str, *, with_spans: bool) -> tuple[Sequence[Turn], Details]:
-        ids = np.array([fingerprint(id)], np.float64)
-        records = self._reader.in_calls(ids, Selection()).records()
-        return (
-            self._with_facts(records) if with_spans else ([(r, None) for r in records], Details())
-        )
+    def call(self, id: str) -> Sequence[Turn]:
+        return self._reader.in_calls(np.array([fingerprint(id)], np.float64), Selection()).turns()
+
+    def with_spans(self, turns: Sequence[Turn]) -> tuple[Sequence[Turn], Details]:
+        return self._with_facts([record for record, _ in turns])
 
     def turn(self, trace_id: str, span_id: str, position: int) -> tuple[Turn, Details] | None:
         found, details = self._store.from_spans([(trace_id, span_id)])

@@ -4,12 +4,18 @@ import random
 import shutil
 import socket
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
+from starlette.requests import Request
 
+from otelvoice._server.dashboard.pages import Pages
 from otelvoice._support.encoding import encode_json
+from otelvoice.analysis._sources.call_recordings import Recordings
+from otelvoice.exporters._perfetto.details import Details
 
 from support.programs import wait_until
 from support.recorded import recorded_run
@@ -111,6 +117,20 @@ def test_work_for_a_client_that_has_left_stops(server):
         wait_until(lambda: process.cpu_times().user > before + 0.3)
     assert server.report("where=plan=trial")["turns"]["total"] == 1
     assert process.cpu_times().user < before + 4
+
+
+def test_a_long_call_s_page_reads_the_spans_of_only_its_own_turns():
+    turns, asked = [(record, None) for record in RECORDS[:1_200]], []
+
+    def with_spans(some):
+        asked.extend(some)
+        return some, Details()
+
+    reading = SimpleNamespace(call=lambda _: turns, with_spans=with_spans, notes=[])
+    source = SimpleNamespace(default_since=None, reading=lambda: nullcontext(reading))
+    scope = {"type": "http", "path": "/call", "query_string": b"id=a&page=3", "headers": []}
+    page = Pages(source, None, Recordings([])).call(Request(scope))
+    assert (asked, b'id="turn-1200"' in page.body) == (turns[1_000:], True)
 
 
 def test_an_import_of_every_kind_of_input_counts_once(app, clock, cli, tmp_path):

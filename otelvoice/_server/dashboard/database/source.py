@@ -79,7 +79,7 @@ class DatabaseTurns:
             with ExitStack() as sessions:
                 yield _Reading(self.address, sessions, fetching, exact)
         except DatabaseTooSlow as error:
-            advice = "If it is not overloaded, choose a shorter time"
+            advice = "It may be overloaded, or the time that was asked for may be too long"
             raise SourceFault("The database is too slow", f"{error}. {advice}") from None
         except DatabaseFault as error:
             raise SourceFault("The database cannot be read", str(error)) from None
@@ -96,6 +96,7 @@ class _Reading:
         self._few_spans = math.ceil(fetching.most_spans / 4)  # for what a page must not wait for
         self._last: tuple[Selection, SelectedTurns] | None = None
         self._left_out_of_status: str | None = None
+        self._details = Details()
         self.notes: list[str] = []
 
     @cached_property
@@ -198,10 +199,13 @@ class _Reading:
                     return listed
         return CallList.of([], 0, paging)
 
-    def call(self, id: str, *, with_spans: bool) -> tuple[Sequence[Turn], Details]:
+    def call(self, id: str) -> Sequence[Turn]:
         found = traces.of_call(self._connection, self._reader, id) if id else None
-        turns, details = self._turns_in(found)
-        return [turn for turn in turns if turn[0].call_id == id], details
+        turns, self._details = self._turns_in(found)
+        return [turn for turn in turns if turn[0].call_id == id]
+
+    def with_spans(self, turns: Sequence[Turn]) -> tuple[Sequence[Turn], Details]:
+        return turns, self._details
 
     def turn(self, trace_id: str, span_id: str, position: int) -> tuple[Turn, Details] | None:
         turns, details = self._turns_in(traces.of_trace(self._connection, trace_id))

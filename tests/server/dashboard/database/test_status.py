@@ -118,6 +118,21 @@ def test_a_framework_s_spans_are_counted_or_else_said_not_to_be(table, clock):
             assert "No turns" not in text
 
 
+def test_a_call_that_was_also_traced_live_counts_once(table, app, clock):
+    url, store = table
+    theirs = stored_spans("pipecat-seed1")
+    clock.wall = theirs[0].start
+    plain_turn(clock)
+    ours = list(map(from_sdk, app.spans))
+    for each in ours:
+        each.trace_id = theirs[0].trace_id
+        each.attributes = {**each.attributes, "voice.replaces": "pipecat"}
+    store(theirs + ours)
+    with serving_database(url) as server:
+        assert server.json("/api/explain", since="all")["turns"]["total"] == 1
+        assert server.json("/api/calls", since="2020-01-01")["total"] == 1
+
+
 @pytest.mark.usefixtures("now")
 def test_an_app_s_own_spans_need_a_map(table, clock):
     url, store = table
