@@ -66,11 +66,12 @@ def dashboard(url, call):
         "the last 24 hours": "/?since=24h",
         "a search for words, in all": "/calls?search=purple+unicycle",
     }
-    with serving(url, "--budget", "call-centre") as server:
+    with serving(f"{url}&timeout=600", "--budget", "call-centre") as server:
         print(f"{'seconds':28} first  median of {REPEATS} more")
         for name, path in pages.items():
             first, *more = (seconds(server, path) for _ in range(1 + REPEATS))
             print(f"{name:28} {first:5.2f}  {statistics.median(more):5.2f}", flush=True)
+        print(f"{'everything':28} {seconds(server, '/?since=all'):5.2f}")
         for since in ("1h", "24h"):
             print(f"{since}: {server.json('/api/explain', since=since)['turns']['total']:,} turns")
 

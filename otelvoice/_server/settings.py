@@ -8,7 +8,7 @@ from otelvoice.analysis._sources.map_file import load_map
 
 @dataclass(frozen=True)
 class Settings:
-    data: Path
+    data: Path  # not used with --source
     budget: Budget | None = None
     map: Path | None = None
     retention_s: float | None = None

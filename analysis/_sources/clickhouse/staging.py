@@ -108,7 +108,8 @@ class StagedTurns:
         connection.run(
             f"INSERT INTO {self.name} ({', '.join(values)}) SELECT {', '.join(values.values())} "
             f"FROM ({self._all_spans(spans)}) AS every LEFT ANY JOIN ({self._own_span(spans)}) "
-            f"AS own USING (TraceId, TurnId) WHERE {'1' if traces else 'is_wanted'}"
+            f"AS own USING (TraceId, TurnId) WHERE {'1' if traces else 'is_wanted'} "
+            "SETTINGS join_use_nulls = 0"  # a turn may lack its own span
         )
 
     def add_traces(self, by_trace: str) -> None:
