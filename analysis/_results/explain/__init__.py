@@ -1,6 +1,6 @@
 """What changed, for whom, and since when. docs/guides/explain.md gives the method."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ from otelvoice.analysis._results.explain.change import Change, change_of
 from otelvoice.analysis._results.explain.confirm import Finding, confirm
 from otelvoice.analysis._results.explain.labels import FEWEST_CALLS, Mask
 from otelvoice.analysis._results.explain.scan import Scan
-from otelvoice.analysis._results.explain.series import Series
+from otelvoice.analysis._results.explain.series import WAIT, Series
 from otelvoice.analysis._results.explain.slow_changes import (
     Drift,
     as_mix,
@@ -68,7 +68,7 @@ def explain(traffic: Traffic) -> Explanation:
     return Explanation(
         **vars(changes[0]) if changes else {},
         changed=bool(changes),
-        others=changes[1:],
+        others=changes[1 : 1 + _MOST_CHANGES],
         drift=drift,
         turns=counts,
         turns_searched=len(series),
@@ -85,17 +85,40 @@ def _changes(series: Series) -> Iterator[Change]:
         if not (best := _best_change(series, scan, usable)):
             break
         found, change = best
-        yield change
+        is_a_new_normal = not found.where and not found.has_ended
+        yield from _with_earlier_change(found, change, scan) if is_a_new_normal else [change]
         # Search again without the turns that it explains. After a step for everyone, only what
         # came later can still be news.
-        is_a_new_normal = not found.where and not found.has_ended
         usable = usable & (found.during if is_a_new_normal else ~(found.group & found.during))
     if mix := mix_change(series, scan):
         yield mix
 
 
-def _best_change(series: Series, scan: Scan, usable: Mask) -> tuple[Finding, Change] | None:
-    candidates = scan.candidates(usable)
+def _with_earlier_change(step: Finding, change: Change, scan: Scan) -> list[Change]:
+    """A small step can be the clearest, and must not hide a large earlier one in another stage."""
+    series = step.series
+    explained = {WAIT, step.measure.name, *change.stages}
+    if best := _best_change(series, scan, step.usable, explained):
+        found, earlier = best
+        if found.start < step.start - len(series) // 20 and explained.isdisjoint(
+            earlier.stages[:1]
+        ):
+            is_larger = _cost(earlier) > 2 * _cost(change)
+            return [earlier, change] if is_larger else [change, earlier]
+    return [change]
+
+
+def _cost(change: Change) -> float:
+    """In ms that callers waited. Turns that fail cost more than any wait."""
+    if change.kind in ("unanswered", "errors"):
+        return np.inf
+    return abs(change.change_ms or 0) * change.affected_turns
+
+
+def _best_change(
+    series: Series, scan: Scan, usable: Mask, explained: Container[str] = ()
+) -> tuple[Finding, Change] | None:
+    candidates = [c for c in scan.candidates(usable) if c.measure.name not in explained]
     # Under a drift, the candidates for everyone would crowd out those for groups.
     kinds = [[c for c in candidates if bool(c.where) == kind][:_MOST_TESTED] for kind in (0, 1)]
     for candidate in sorted(kinds[0] + kinds[1], key=lambda candidate: -candidate.promise):

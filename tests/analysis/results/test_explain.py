@@ -212,3 +212,13 @@ def test_the_labels_that_live_tracing_adds_do_not_crowd_out_the_apps_own():
         record.attributes |= {f"setting.other{n}": record.attributes["tier"] for n in range(8)}
         record.attributes |= dict.fromkeys(("asr_model", "llm_model", "tts_model"), "one")
     assert explained(records).where == KO
+
+
+def test_a_small_late_step_does_not_hide_a_large_earlier_one():
+    scenario = replace(USUAL, turns=600, stage="llm_first_token", extra_ms=400, at=0.5)
+    records = scenario.records(4)
+    for record in (record for record in records if record.status == "answered"):
+        record.stages["retrieve"] = 0
+    found = explained(slowed(records, 50, lambda r: r.time > records[-90].time, "retrieve"))
+    assert (found.stages[0], found.change_ms) == ("llm_first_token", pytest.approx(400, abs=80))
+    assert ["retrieve"] in [other.stages for other in found.others]
