@@ -100,9 +100,9 @@ def _with_earlier_change(step: Finding, change: Change, scan: Scan) -> list[Chan
     explained = {WAIT, step.measure.name, *change.stages}
     if best := _best_change(series, scan, step.usable, explained):
         found, earlier = best
-        if found.start < step.start - len(series) // 20 and explained.isdisjoint(
-            earlier.stages[:1]
-        ):
+        # A few turns at the very start are a weak baseline, and chance would outrank the step.
+        is_earlier = len(series) // 10 <= found.start < step.start - len(series) // 20
+        if is_earlier and explained.isdisjoint(earlier.stages[:1]):
             is_larger = _cost(earlier) > 2 * _cost(change)
             return [earlier, change] if is_larger else [change, earlier]
     return [change]
