@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from otelvoice.analysis._sources.units import UNIT_WORDS
 
@@ -227,13 +227,12 @@ _DURATIONS = (
 )
 
 
+@cache
 def _compiled(pattern: str) -> re.Pattern[str]:
+    """On first use, as compiling them all would slow the start of every command."""
     pattern = re.sub(r"(?<!\.)\* ", r"(?:\\S+ ){0,4}", pattern)
     return re.compile(pattern.replace(" *", r"(?: \S+){0,4}"))
 
-
-_INSTANT_PATTERNS = [(instant, re.compile(pattern)) for instant, pattern in _INSTANTS.items()]
-_DURATION_PATTERNS = [(role, _compiled(pattern)) for role, pattern in _DURATIONS]
 
 # The columns that describe a turn. Of several, the one whose name comes first here is used.
 DESCRIPTIONS = {
@@ -366,8 +365,8 @@ def _meaning(name: str) -> Meaning:
     is_latency = not {"latency", "latencies", "delay", "lag"}.isdisjoint(every)
     if _NOT_A_TURNS_TIME.search(words) or not (words or is_latency):
         return Meaning(words, unit=unit, says_time=says_time)
-    role = next((role for role, pattern in _DURATION_PATTERNS if pattern.fullmatch(words)), None)
-    instant = next((name for name, pattern in _INSTANT_PATTERNS if pattern.fullmatch(words)), None)
+    role = next((role for role, text in _DURATIONS if _compiled(text).fullmatch(words)), None)
+    instant = next((key for key, text in _INSTANTS.items() if re.fullmatch(text, words)), None)
     if words == "turn" and not is_latency:  # the turn's number, or its length
         role = Role.TOTAL if says_time else None
     elif words == "conversation" and is_latency:  # as LiveKit's examples call their sum

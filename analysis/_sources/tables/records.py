@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -38,7 +39,7 @@ _NEVER_NEGATIVE = (
 
 
 def is_record(fields: Mapping[str, Any]) -> bool:
-    keys = {_normal(key) for key in fields}
+    keys = set(map(_normal, fields))
     return "id" in keys and not keys.isdisjoint((*_MEASURES, "status"))
 
 
@@ -49,7 +50,7 @@ def parse_record(fields: Mapping[str, Any]) -> Record:
 
 def has_total(fields: Mapping[str, Any]) -> bool:
     """Whether there is a place for one, filled or not."""
-    return any(_normal(key) in TOTALS for key in fields)
+    return not set(TOTALS).isdisjoint(map(_normal, fields))
 
 
 def stated_record(fields: Mapping[str, Any]) -> Record:
@@ -103,6 +104,7 @@ def _drop_non_numbers(record: Record) -> list[str]:
     return [f"{name} has an impossible value" for name in dropped[:1]]
 
 
+@lru_cache(1_024)
 def _normal(key: str) -> str:
     return key.strip().lower()
 
