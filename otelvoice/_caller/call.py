@@ -84,7 +84,8 @@ class Call:
         while True:
             # A frame can go only once its 20 ms have passed. Jitter does not reorder frames.
             delay = random.randrange(self._jitter) if self._jitter else 0
-            due = transport.due = max(due, dialogue.time + FRAME + delay)
+            ends = dialogue.time + FRAME - transport.encoder_delay  # the audio in its packet
+            due = transport.due = max(due, ends + delay)
             await asyncio.sleep((due - now()) / SECOND)
             if (frame := next(frames, None)) is None:
                 return

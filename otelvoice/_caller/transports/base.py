@@ -54,6 +54,7 @@ class Transport(ABC):
     # The first codec is the usual one. Each has the rates that it allows, or None for any.
     codecs: ClassVar[Mapping[str, tuple[int, ...] | None]] = {"pcm": None}
     agent_connects: ClassVar[bool] = False  # then the caller listens, and a process takes one call
+    encoder_delay: ClassVar[int] = 0  # how far the audio in a packet lags the frame given, in ns
 
     def __init__(self, address: Address, earpiece: Earpiece, shared: object, clock: Clock) -> None:
         """`shared` is what `prepare` gave."""

@@ -47,6 +47,7 @@ class WebRtc(HttpTransport):
     schemes: ClassVar[tuple[str, ...]] = ("http", "https")
     usual_rate: ClassVar[int] = _RATE
     codecs: ClassVar[Mapping[str, tuple[int, ...] | None]] = {"pcm": (_RATE,)}
+    encoder_delay: ClassVar[int] = 6_500_000  # Opus looks this far ahead
 
     async def connect(self) -> None:
         # With no list at all, aiortc would ask Google's STUN server for this machine's address.
