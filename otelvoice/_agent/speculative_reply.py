@@ -114,7 +114,7 @@ class SpeculativeReply:
         with self._stage("retrieve"):
             passage = resources.knowledge.best_passage(heard.text)
         self._instants["decided"] = time.perf_counter()
-        if passage.similarity < _LEAST_SIMILARITY:
+        if self._levers.canned_replies and passage.similarity < _LEAST_SIMILARITY:
             yield NOT_KNOWN
             return
         if not self._levers.text_cache:

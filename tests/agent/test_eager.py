@@ -174,6 +174,11 @@ def test_what_it_did_not_hear_or_does_not_know_is_not_made_up(resources):
     assert canned_reply("") == "Sorry, I did not catch that."
 
 
+def test_without_canned_replies_the_llm_answers_what_no_paragraph_covers(resources):
+    call(resources, ["Will it rain tomorrow?"], canned_replies=False)
+    assert len(resources.llm.asked) == 1
+
+
 def test_a_reply_is_begun_for_an_llm_that_can_go_on_from_it(resources):
     resources.llm.continues_replies, resources.llm.reply = True, lambda: iter([" ten."])
     call(resources, ["On Saturday we open at ten."])
