@@ -24,7 +24,9 @@ _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _NUMERAL = re.compile(r"[-\d.,e+]+")
 # A time of day after a date in any style, or a length of time as Python and pandas print it.
 _CLOCK = re.compile(r"(?:.{0,30}\s)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?([AP]M)?", re.IGNORECASE)
+_ISO_DURATION = re.compile(r"PT(?:(\d+)M)?(\d+(?:\.\d+)?)S")  # as Java and pydantic write one
 _LONGEST_NUMBER = 100
+_SHORTEST_TURN_MS = 2_000  # from one speech end to the next
 
 
 @dataclass
@@ -59,6 +61,16 @@ def typical(values: Floats) -> float:
     """The median, without the 0 and -1 that stand for unknown. NaN if there is no other value."""
     usable = values[(values > 0) & (values < 1e200)]
     return float(np.median(usable)) if len(usable) else math.nan
+
+
+def rises_like_a_clock(values: Floats, unit: str | None) -> bool:
+    """From turn to turn, though each call may start its own clock."""
+    known = values[(values > 0) & (values < 1e200)]
+    steps = np.diff(known) * MS_PER[unit or ("s" if np.any(known % 1) else "ms")]
+    rises = int(np.count_nonzero(steps >= _SHORTEST_TURN_MS))
+    # Among values in random order, half of the steps rise, with this standard deviation.
+    deviation = math.sqrt((len(steps) + 2) / 12)
+    return rises > 0.6 * len(steps) and rises - len(steps) / 2 > 2.6 * deviation
 
 
 def numbers_in(table: Table, names: Iterable[str], file_name: str) -> dict[str, Numbers]:
@@ -138,6 +150,8 @@ def _number(cell: Any, decimal: str) -> tuple[float, str | None]:
     text = cell.isoformat() if isinstance(cell, date | time) else cell
     if not isinstance(text, str) or len(text) > _LONGEST_NUMBER:
         raise ValueError(cell)
+    if duration := _ISO_DURATION.fullmatch(text):
+        return int(duration[1] or 0) * 60 + float(duration[2]), "s"
     if ":" not in text:
         digits, unit = _bare(text)
         return float(digits.replace("," if decimal == "." else ".", "").replace(",", ".")), unit

@@ -70,7 +70,7 @@ class ObjectReader:
             return False
         if self._format_of(value):
             return True
-        if not _has_times(tuple(value)) and (logged := shipped_in(value)):
+        if not _has_times(tuple(value)) and (logged := shipped_in(value, self._file.columns)):
             return bool(self._format_of(logged)) or _has_times(tuple(logged))
         nested = list(nested_in(value))
         return any(map(self._holds_format, nested)) and not _has_wait(_scalars(value))
@@ -123,7 +123,7 @@ class ObjectReader:
             is_event |= any(isinstance(row[key], str) for key in described_by("kind", row))
             is_event |= len(value) == 1 and next(iter(value)).endswith("_metrics")
             if is_event:
-                self.untimed.see_other(shipped_in(value) or value, line)
+                self.untimed.see_other(shipped_in(value, self._file.columns) or value, line)
         if not is_event:
             self.add_other(line, "it holds neither spans nor a turn")
         if isinstance(value, dict) and not self.has_any and len(self._numeric) < _NAMES_SHOWN:
@@ -163,7 +163,11 @@ class ObjectReader:
         if depth and (rows := listed_waits(value)) is not None:
             self._has_documents = True
             return self._add(rows, line, items, depth - 1)
-        if depth and not _has_times(tuple(flat(value))) and (logged := shipped_in(value)):
+        if (
+            depth
+            and not _has_times(tuple(flat(value)))
+            and (logged := shipped_in(value, self._file.columns))
+        ):
             self._is_log |= (is_known := self._add(logged, line, items, depth - 1))
             return is_known
         if is_turn := self._is_turn(value):
@@ -325,4 +329,4 @@ def _has_waits_like(nested: Nested, outer: Row) -> bool:
 def _has_times(keys: tuple[str, ...]) -> bool:
     meanings = list(map(meaning_of, keys))
     is_timed = any(m.role in (*WAITS, *PARTS) or m.instant or (m.unit and m.role) for m in meanings)
-    return is_timed or has_own_header(keys)
+    return is_timed or any(m.is_perhaps_the_wait for m in meanings) or has_own_header(keys)

@@ -77,7 +77,7 @@ def _in_text(file: InputFile) -> Iterator[Item]:
             reader.note_spans()
             continue
         try:
-            yield from _in_line(reader, line, text)
+            yield from _in_line(reader, file, line, text)
         except UnknownFormat:
             raise
         except UserError as error:
@@ -87,7 +87,7 @@ def _in_text(file: InputFile) -> Iterator[Item]:
     yield from reader.finish()
 
 
-def _in_line(reader: ObjectReader, line: int, text: bytes) -> list[Item]:
+def _in_line(reader: ObjectReader, file: InputFile, line: int, text: bytes) -> list[Item]:
     if _LOOKS_LIKE_JSON.match(text):
         if (items := reader.add_text(text)) is not None:
             return items
@@ -95,7 +95,7 @@ def _in_line(reader: ObjectReader, line: int, text: bytes) -> list[Item]:
             return [item for value in parse_json(text) for item in reader.add(value, line)]
         except ValueError as error:
             reader.add_damaged(line, str(error))
-    elif (fields := fields_in(text)) is not None:
+    elif (fields := fields_in(text, file.columns)) is not None:
         return reader.add(fields, line, is_logged=True)
     elif reader.is_torn_object(text):
         reader.add_damaged(line, "it is cut short")

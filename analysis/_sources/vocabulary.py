@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, lru_cache
 
@@ -39,6 +39,7 @@ class Role(Enum):
 
 
 WAITS = (Role.VOICE_TO_VOICE, Role.END_TO_END, Role.FIRST_SOUND, Role.RESPONSE, Role.TOTAL)
+PLAIN_WAITS = (Role.VOICE_TO_VOICE, Role.END_TO_END)
 PARTS = tuple(role for role in Role if role not in (*WAITS, Role.OTHER, Role.UNKNOWN))
 
 
@@ -50,11 +51,20 @@ class Meaning:
     role: Role | None = None
     instant: str | None = None
     unit: str | None = None
-    says_time: bool = False  # it has a unit, or a word such as "latency"
+    says_time: bool = False  # it has a unit, or a word such as "time"
+    says_latency: bool = False  # so it is no length of speech, and no reading of a clock
 
     @property
     def is_timing(self) -> bool:
         return bool(self.role or self.instant)
+
+    @property
+    def is_perhaps_the_wait(self) -> bool:
+        return self.says_latency and bool(_PERHAPS_THE_WAIT.fullmatch(self.words))
+
+    @property
+    def is_a_count(self) -> bool:
+        return bool(_COUNTS.search(self.words))
 
 
 _LONGEST_NAME = 200
@@ -136,11 +146,13 @@ _SPEECH_END = (
     f" {_ENDS}|{_USER} ({_ENDS}|silence)( {_TALK})?|({_USER} )?(eos|end speech)"
     f"|end {_USER} speech|{_ENDS} speaking|last {_USER} {_SOUND}|{_USER} last {_SOUND}"
     f"|{_USER} silence {_STARTS}|({_USER} )?speech offset|question {_ENDS}"
+    f"|(input|mic) (audio|speech) {_ENDS}"
 )
 _PLAYBACK_START = (
     f"({_AGENT} |tts )?(audio |first )?(playback|playout|play|playing)( {_STARTS})?"
     f"|{_AGENT}( {_TALK})? {_STARTS}( {_TALK})?|{_AGENT} speaking|audio {_STARTS}"
     f"|({_AGENT} )?(first )?{_SOUND} (played|heard|playback)|{_AGENT} (responded|spoke)"
+    f"|output (audio|speech) {_STARTS}"
 )
 _FIRST_AUDIO = (
     f"(({_TTS}|{_AGENT}) )?first (({_TTS}|{_AGENT}) )?({_SOUND}|byte|chunk|frame)"
@@ -149,7 +161,10 @@ _FIRST_AUDIO = (
 # The first that matches the whole name gives its meaning as a reading of a clock.
 _INSTANTS = {
     "speech_end": _SPEECH_END,
-    "endpoint": f"({_USER} )?{_ENDPOINT}( (detected|decision|event|{_ENDS}))?|vad speech {_ENDS}",
+    "endpoint": (
+        f"({_USER} )?{_ENDPOINT}( (detected|decision|event|{_ENDS}))?|vad speech {_ENDS}"
+        f"|{_USER} turn finali[sz]ed"
+    ),
     "transcript": f"(final )?{_STT}( (final|ready|result|received|complete|completed|{_ENDS}))?",
     "retrieved": f"(retrieved|(retrieval|retrieve|rag) (complete|{_ENDS}))",
     "llm_start": f"{_LLM} ({_STARTS}|request|sent)",
@@ -161,18 +176,23 @@ _INSTANTS = {
 _TO_SOUND = f"to ({_PLAYBACK_START}|{_FIRST_AUDIO}|{_AGENT}|(first )?{_AGENT}|{_SOUND}|ear)"
 # A name such as `speech_end_to_response_done` does not stop at the first sound.
 _NOT_TO_MORE = rf"(?!.* to .*\b({_ENDS}|complete|completed|last|created|text|token|llm)\b)"
+_COUNTS = re.compile(
+    r"\b(count|num|tokens|chars|characters|words|bytes|samples|frames|chunks|len|cost|price|usd)\b"
+)
 # Numbers with such a word in their name are settings, counts or summaries.
 _NOT_A_TURNS_TIME = re.compile(
     r"\b(avg|average|mean|median|p\d+|max|min|std|stddev|summary|cumulative|target|budget|threshold"
-    r"|limit|timeout|config|settings?|count|num|tokens|chars|characters|words|bytes|len|cost|price"
-    r"|usd|rate|ratio|rtf|score|confidence|probability|per|id|index|idx|number|tps|pct|percent"
-    r"|slo|sla|goal|rolling|moving|ema|ewma)\b"
+    r"|limit|timeout|config|settings?|rate|ratio|rtf|score|confidence|probability|per|id|index|idx"
+    r"|number|tps|pct|percent|slo|sla|goal|rolling|moving|ema|ewma|saved|savings?|gain"
+    rf"|diff|improvement|speedup)\b|{_COUNTS.pattern}"
 )
 # Without a unit or a word for time, `llm_calls` and `tools` are counts. These are still times.
 _PLAINLY_A_TIME = re.compile(
     r"\b(ttf[abct]|e2e|v2v|first|to)\b"
     rf"|^({_ENDPOINT}|(stt|asr|llm|tts)( total)?|transcription|total|wait|user bot)$"
 )
+# Each may be the wait, or a part of it such as the LLM's time. Only the other columns can tell.
+_PERHAPS_THE_WAIT = re.compile("bot|agent|assistant|ai|system|conversational|rtt")
 # The first that matches the whole name gives its meaning as a duration. `*` is any words.
 _DURATIONS = (
     (Role.ASR, "speech to text"),
@@ -353,16 +373,16 @@ def meaning_of(name: str) -> Meaning:
     last = _meaning(words_of(name.rpartition(".")[2]))
     if _NOT_A_TURNS_TIME.search(whole.words) or last.role in (Role.RESPONSE, Role.TOTAL):
         return whole  # `db.latency` is not the wait
-    return Meaning(last.words, last.role or whole.role, last.instant, whole.unit, whole.says_time)
+    return replace(whole, words=last.words, role=last.role or whole.role, instant=last.instant)
 
 
 def _meaning(name: str) -> Meaning:
-    every = name.replace("time to first", "time first").split()
+    every = name.replace("time to first", "time first").replace("perf counter", "mono").split()
     unit = next((UNIT_WORDS[word] for word in reversed(every) if word in UNIT_WORDS), None)
     has_time_word = not _TIME_WORDS.isdisjoint(every)
     says_time = bool(unit) or has_time_word
     words = " ".join(word for word in every if word not in _FILLERS and word not in UNIT_WORDS)
-    is_latency = not {"latency", "latencies", "delay", "lag"}.isdisjoint(every)
+    is_latency = not {"latency", "latencies", "delay", "lag", "rtt"}.isdisjoint(every)
     if _NOT_A_TURNS_TIME.search(words) or not (words or is_latency):
         return Meaning(words, unit=unit, says_time=says_time)
     role = next((role for role, text in _DURATIONS if _compiled(text).fullmatch(words)), None)
@@ -376,7 +396,7 @@ def _meaning(name: str) -> Meaning:
     elif not (says_time or _PLAINLY_A_TIME.search(words)):
         role = None
     role = role or (Role.UNKNOWN if says_time else None)
-    return Meaning(words, role, None if is_latency else instant, unit, says_time)
+    return Meaning(words, role, None if is_latency else instant, unit, says_time, is_latency)
 
 
 def described_by(what: str, names: Iterable[str]) -> list[str]:

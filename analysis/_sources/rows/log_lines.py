@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otelvoice._support.text import decode_text
+from otelvoice.analysis._sources.column_options import ColumnOptions
 from otelvoice.analysis._sources.table import Row, structure_in
 from otelvoice.analysis._sources.vocabulary import Role, meaning_of, words_of
 
@@ -20,7 +21,8 @@ _HAS_LABELLED = re.compile(rb": [\d.]+ ?m?s")
 _PRINTED_FIELD = re.compile(rb"(\w{1,60}): (.{1,200})")
 # Where Docker, CloudWatch, Loki, Google Cloud and webhook gateways keep what the app wrote.
 _SHIPPED = ("message", "@message", "msg", "log", "line", "textPayload", "body", "payload")
-_PIPECAT_TTFB = re.compile(r"\b(\w{1,80}#\d+) TTFB: ([\d.e-]+)")
+# A service's own line, or MetricsLogObserver's, which has brackets and the model's name.
+_PIPECAT_TTFB = re.compile(r"\b(\w{1,80}#\d+)\]? TTFB(?: \(.{1,100}?\))?: ([\d.e-]+)")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d([.,]\d+)?(Z|[-+]\d\d:?\d\d)?")
 _LOGGED = re.compile(rb"\d\d:\d\d:\d\d|\b(TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)\b")
 # The logger's own part of a line: everything up to its level, its name or its last separator.
@@ -38,15 +40,15 @@ def is_logged(line: bytes) -> bool:
     return bool(_LOGGED.search(line[:100]))
 
 
-def fields_in(line: bytes) -> Row | None:
+def fields_in(line: bytes, columns: ColumnOptions) -> Row | None:
     """With the line's `message` and `timestamp`, unless it has its own."""
-    may_have_fields = b"{" in line or b"=" in line or b" TTFB: " in line
+    may_have_fields = b"{" in line or b"=" in line or b" TTFB" in line
     if len(line) > _LONGEST_LINE or not (may_have_fields or _HAS_LABELLED.search(line)):
         return None
     text = _COLOUR.sub("", line.decode() if line.isascii() else decode_text(line))
     found = _object(text)
     if found is None or text[: found[1]].endswith("="):  # then the object is only one value
-        found = _ttfb(text) or _pairs(text) or found or _labelled(text)
+        found = _ttfb(text) or _pairs(text, columns) or found or _labelled(text, columns)
     if found is None:
         return None
     fields, before = found[0], text[: found[1]][:500]
@@ -57,11 +59,11 @@ def fields_in(line: bytes) -> Row | None:
     return fields
 
 
-def shipped_in(entry: Row) -> Row | None:
+def shipped_in(entry: Row, columns: ColumnOptions) -> Row | None:
     """The fields of the line that a log shipper's entry holds as text, over the entry's own."""
     for key in _SHIPPED:
         text = entry.get(key)
-        if isinstance(text, str) and (fields := fields_in(text.encode(errors="replace"))):
+        if isinstance(text, str) and (fields := fields_in(text.encode(errors="replace"), columns)):
             around = {
                 k: v for k, v in entry.items() if k != key and isinstance(v, str | int | float)
             }
@@ -101,18 +103,20 @@ def _ttfb(text: str) -> tuple[Row, int] | None:
     return found and ({"type": "ttfb", "processor": found[1], "value": found[2]}, found.start())
 
 
-def _pairs(text: str) -> tuple[Row, int] | None:
-    """Only where a key is plainly a voice agent's, since any program may log `latency=3`."""
+def _pairs(text: str, columns: ColumnOptions) -> tuple[Row, int] | None:
+    """Only where a key is chosen or is plainly a voice agent's: any program may log `latency=3`."""
     pairs = list(_PAIR.finditer(text))
-    if all(meaning_of(pair[1]).role in _VAGUE for pair in pairs):
+    fields = {pair[1]: _value(pair[2]) for pair in reversed(pairs)}
+    if all(meaning_of(key).role in _VAGUE for key in fields) and not columns.names_any(fields):
         return None
-    return {pair[1]: _value(pair[2]) for pair in reversed(pairs)}, pairs[0].start()
+    return fields, pairs[0].start()
 
 
-def _labelled(text: str) -> tuple[Row, int] | None:
+def _labelled(text: str, columns: ColumnOptions) -> tuple[Row, int] | None:
     pairs = list(_LABELLED.finditer(text))
     fields = {re.sub(r".*\b(DEBUG|INFO) ", "", pair[1]): pair[2] for pair in reversed(pairs)}
-    if all(meaning_of(key).role in _VAGUE and words_of(key) != "total latency" for key in fields):
+    is_vague = (meaning_of(k).role in _VAGUE and words_of(k) != "total latency" for k in fields)
+    if all(is_vague) and not columns.names_any(fields):
         return None
     return Labelled(fields), pairs[0].start()
 

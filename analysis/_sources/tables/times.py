@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otelvoice._support.errors import UserError
-from otelvoice.analysis._sources.cells import Numbers, numbers_in, typical
+from otelvoice.analysis._sources.cells import Numbers, numbers_in, rises_like_a_clock, typical
 from otelvoice.analysis._sources.column_options import DESCRIPTIONS, INSTANTS, option
 from otelvoice.analysis._sources.input_file import InputFile
 from otelvoice.analysis._sources.table import Table
@@ -19,7 +19,7 @@ from otelvoice.analysis._sources.tables.wrong_units import (
     require_believable,
 )
 from otelvoice.analysis._sources.units import MS_PER, unit_by_size, unix_unit
-from otelvoice.analysis._sources.vocabulary import PARTS, WAITS, Role, meaning_of
+from otelvoice.analysis._sources.vocabulary import PARTS, PLAIN_WAITS, WAITS, Role, meaning_of
 from otelvoice.analysis._turns.table import Floats
 
 ROLE_OF_FIELD = {field: role for role, field in FIELD_OF_PART.items()}
@@ -32,7 +32,7 @@ _NEVER_TINY = (Role.ENDPOINT, *LLM_ROLES, *TTS_ROLES)
 # A column with one of these names is that field in any table.
 _PLAIN_FIELDS = ("barge_in_ms", "waited_ms", "discarded_ms", "loop_lag_ms", "framework_wait_ms")
 _MOST_ROWS = 0.8
-_BRIEFEST_WAIT_MS = 400  # beside a longer total
+BRIEFEST_WAIT_MS = 400  # under a name that may also mean a stage
 _LONGEST_PLAYBACK_DELAY_MS, _LONGEST_VAD_DELAY_MS = 700, 1_500
 _FEW_ROWS = 0.1
 _NAMES_A_SOUND = re.compile("audio|speech|speak|spoke|talk|voice|sound|word|play")
@@ -122,7 +122,12 @@ def find_times(table: Table, file: InputFile) -> Times:
         column
         for column in free
         if column.typical > 0 and not _is_unix(column) and not any(column is u for u in used)
+        if _is_plainly_a_duration(column) or not rises_like_a_clock(column.values, column.unit)
     ]
+    if len(durations) == 1 and not durations[0].meaning.says_time:
+        is_a_total = durations[0].meaning.role is Role.TOTAL
+        if is_a_total and any(meaning_of(name).is_a_count for name in table.names):
+            durations = []  # of tokens or of costs, as likely as of time
     for name, timed in picked.items():
         if name in ROLE_OF_FIELD:
             times.parts[ROLE_OF_FIELD[name]] = timed
@@ -132,6 +137,10 @@ def find_times(table: Table, file: InputFile) -> Times:
     _sort_durations(times, durations, taken)
     _find_misnamed_tts(times, taken)
     return times
+
+
+def _is_plainly_a_duration(column: Numbers) -> bool:
+    return column.meaning.says_latency or column.meaning.role in PLAIN_WAITS
 
 
 def _clocks(columns: list[Numbers]) -> dict[str, Numbers]:
@@ -203,7 +212,7 @@ def _sort_durations(times: Times, columns: list[Numbers], taken: set[Role]) -> N
 
 def _is_a_length(timed: Timed) -> bool:
     """A long `playback` is how long the reply lasted, and a long `vad` the caller's speech."""
-    if re.search("latency|delay|lag", timed.name, re.IGNORECASE):
+    if timed.sources[0].meaning.says_latency:
         return False
     if timed.role is Role.PLAYBACK:
         return timed.typical > _LONGEST_PLAYBACK_DELAY_MS
@@ -214,7 +223,7 @@ def _find_misnamed_tts(times: Times, taken: set[Role]) -> None:
     """A bare `ttfa` is the TTS's own time, and not the wait, if the LLM alone takes longer."""
     llm = times.parts.get(Role.LLM_FIRST)
     for timed in [each for each in times.waits if each.role is Role.FIRST_SOUND]:
-        is_brief = len(times.waits) > 1 and timed.typical < _BRIEFEST_WAIT_MS
+        is_brief = len(times.waits) > 1 and timed.typical < BRIEFEST_WAIT_MS
         if is_brief or (llm and timed.typical < llm.typical):
             times.waits = [each for each in times.waits if each is not timed]
             if Role.TTS_FIRST not in taken:

@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from otelvoice._assembly.values import as_number
 from otelvoice._model.record import Record
 from otelvoice._model.turn import failure_text
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted
 from otelvoice.analysis._sources.arrow_table import ArrowTable
-from otelvoice.analysis._sources.cells import as_label, first_text, is_unknown
+from otelvoice.analysis._sources.cells import as_label, first_text, is_unknown, rises_like_a_clock
 from otelvoice.analysis._sources.column_options import option
 from otelvoice.analysis._sources.input_file import InputFile, UnknownFormat
 from otelvoice.analysis._sources.source import ManyRecords
@@ -101,16 +102,23 @@ def _refuse(table: Table, times: Times, file: InputFile) -> NoReturn:
         why = "no column holds times" if table else "it has only a header"
         raise UnknownFormat(f"{file.name}: it is a table, but {why}")
     listed = ", ".join(names[:_COLUMNS_NAMED]) + " and more" * (len(names) > _COLUMNS_NAMED)
+    example = next((n for n in names if n not in described and _may_be_a_duration(n, rows)), "NAME")
     problem = (
         f"{file.name}: no column has a name that is known to mean the wait. Those with numbers are "
         f"{listed}. Name the one that runs from the end of speech to the answer, as in "
-        f"{option('wait_ms', names[0])}, or give two times with --column speech_end=NAME "
+        f"{option('wait_ms', example)}, or give two times with --column speech_end=NAME "
         "--column playback_start=NAME"
     )
     if unused := file.columns.unused():
         raise UserError(f"{file.name}: {unused}")
     has_times = any(meaning_of(name).is_timing or meaning_of(name).says_time for name in names)
     raise UserError(problem) if has_times else UnknownFormat(problem)
+
+
+def _may_be_a_duration(name: str, rows: list[Row]) -> bool:
+    cells = [row.get(name) for row in rows]
+    numbers = np.array([as_number(cell) or 0 for cell in cells], float)
+    return not (any(map(unix_ms, cells)) or rises_like_a_clock(numbers, meaning_of(name).unit))
 
 
 def _is_numeral(cell: Any) -> bool:

@@ -9,6 +9,7 @@ from otelvoice.analysis._sources.cells import typical
 from otelvoice.analysis._sources.column_options import option
 from otelvoice.analysis._sources.tables.durations import ROUNDING_MS, Parts
 from otelvoice.analysis._sources.tables.times import (
+    BRIEFEST_WAIT_MS,
     LLM_ROLES,
     SOUNDS,
     TTS_ROLES,
@@ -19,14 +20,13 @@ from otelvoice.analysis._sources.tables.times import (
     require_unit,
 )
 from otelvoice.analysis._sources.tables.wrong_units import SHORTEST_STAGE_MS, SHORTEST_WAIT_MS
-from otelvoice.analysis._sources.vocabulary import WAITS, Role
+from otelvoice.analysis._sources.vocabulary import PLAIN_WAITS, WAITS, Role
 from otelvoice.analysis._turns.extents import Extent
 from otelvoice.analysis._turns.table import Floats
 
 _LONGEST_VAD_MS = 1_000  # of the silence after which a detector says that speech has ended
 _SLOWEST_TTS_MS = 700
 _BARE_FIRSTS = ("ttfb", "first byte", "first chunk", "first frame")
-_PLAIN_WAITS = (Role.VOICE_TO_VOICE, Role.END_TO_END)
 _FIRSTS = (Role.ENDPOINT, Role.LLM_FIRST, Role.TTS_FIRST)
 _BETWEEN = (Role.HOOK, Role.RETRIEVE, Role.BUFFER, Role.PLAYBACK)
 _MAY_BE_IN_A_SUM = (Role.ENDPOINT, Role.TRANSCRIPT, Role.ASR, Role.TOOL, *_BETWEEN)
@@ -49,7 +49,8 @@ class Wait:
 
 def find_wait(times: Times) -> Wait | None:
     """None if nothing in the table can be the wait. It settles the roles of `times.parts` too."""
-    wait = _chosen(times) or _from_instants(times) or _from_a_column(times) or _from_parts(times)
+    wait = _chosen(times) or _from_instants(times) or _from_a_column(times)
+    wait = wait or _from_a_loose_name(times) or _from_parts(times)
     if wait:
         _settle_transcription(times, wait)
         _settle_running_totals(times, wait)
@@ -89,7 +90,7 @@ def _from_instants(times: Times) -> Wait | None:
     sounds = [times.instants[sound].ms for sound in SOUNDS if sound in times.instants]
     for other in () if gap.is_chosen else others:
         is_same = any(agree(other.ms, sound) for sound in sounds)
-        if other.role in _PLAIN_WAITS and not (is_same or _runs_to_the_end(other, gap)):
+        if other.role in PLAIN_WAITS and not (is_same or _runs_to_the_end(other, gap)):
             times.refuse(
                 f"the wait may be {other.name}, or the time until {gap.name}, and they differ",
                 option("wait_ms", other.name),
@@ -122,15 +123,37 @@ def _from_a_column(times: Times) -> Wait | None:
             option("wait_ms", best.name),
             option(best.name, best.name),
         )
-    wait = _described(times, best)
-    if best.role is not Role.VOICE_TO_VOICE:
-        _require_no_lengths(times, best)
-    if wait.extent in (Extent.UNSTATED, Extent.WHOLE_STAGES):
-        _require_first_audio(times, wait)
+    wait = _checked(times, best)
     if best.name == "heard_ms":
         wait.played = True
         times.fields |= {other.name: other for other in others if other.name == "e2e_ms"}
     return wait
+
+
+def _checked(times: Times, total: Timed) -> Wait:
+    wait = _described(times, total)
+    if total.role is not Role.VOICE_TO_VOICE:
+        _require_no_lengths(times, total)
+    if wait.extent in (Extent.UNSTATED, Extent.WHOLE_STAGES):
+        _require_first_audio(times, wait)
+    return wait
+
+
+def _from_a_loose_name(times: Times) -> Wait | None:
+    """`agent_latency` is the wait if it is long enough, and cannot be the LLM's missing time."""
+    named = [each for each in times.unknown if each.sources[0].meaning.is_perhaps_the_wait]
+    if len(named) != 1 or (best := named[0]).typical < BRIEFEST_WAIT_MS:
+        return None
+    if any(_is_private_rival(times, best, other) for other in times.unknown):
+        return None
+    if times.parts or times.doubtful:
+        if not times.first_of(LLM_ROLES):
+            return None
+        parts = _sum([times.parts[role] for role in _roles_to_sum(times)]).ms
+        if not mostly(best.ms >= parts - ROUNDING_MS, best.ms, parts):
+            return None
+    require_unit(times, "wait_ms", best, SHORTEST_WAIT_MS)
+    return _checked(times, best)
 
 
 def _rank(column: Timed) -> tuple[int, bool, int, float]:
@@ -152,10 +175,22 @@ def _is_rival(times: Times, best: Timed, other: Timed) -> bool:
     if other.role is not Role.TOTAL or best.role is Role.TOTAL:
         return True
     if best.role is Role.END_TO_END:
-        return other.typical < best.typical + _LONGEST_VAD_MS and _is_offset(best, other)
+        is_near = other.typical < best.typical + _LONGEST_VAD_MS
+        return (is_near and _is_offset(best, other)) or _may_be_a_term(times, best, other)
     endpoint = times.parts.get(Role.ENDPOINT)
     starts_earlier = endpoint and agree(best.ms + endpoint.ms, other.ms)
     return best.role is Role.RESPONSE or bool(starts_earlier) or not _runs_to_the_end(other, best)
+
+
+def _may_be_a_term(times: Times, e2e: Timed, total: Timed) -> bool:
+    """Some people write `e2e` for the end-of-utterance delay, and add the LLM and the TTS to it."""
+    firsts = [times.parts[role].ms for role in _FIRSTS[1:] if role in times.parts]
+    if not firsts or Role.ENDPOINT in times.parts:
+        return False
+    rest = total.ms - e2e.ms - np.sum(firsts, axis=0)
+    if len(firsts) == 2:
+        return mostly(np.abs(rest) <= ROUNDING_MS, rest)
+    return e2e.typical < _SLOWEST_TTS_MS and typical(rest) < _LONGEST_VAD_MS
 
 
 def _first_bytes(times: Times) -> list[Timed]:
@@ -329,7 +364,7 @@ def _described(times: Times, total: Timed) -> Wait:
     if terms := _terms_of(times, total):
         return Wait(total, _extent_of_sum(terms), terms=terms)
     words = total.sources[0].meaning.words
-    if total.name in ("heard_ms", "e2e_ms") or total.role in _PLAIN_WAITS:
+    if total.name in ("heard_ms", "e2e_ms") or total.role in PLAIN_WAITS:
         return Wait(total, Extent.COLUMN)
     is_late = total.role is Role.FIRST_SOUND and " to " in words
     return Wait(total, Extent.LATE_START if is_late else Extent.UNSTATED)

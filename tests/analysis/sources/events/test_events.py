@@ -220,8 +220,22 @@ def debug_line(row):
     return f"09:40:58.123 | DEBUG | pipecat:f:1 - {row['processor']} {what}: {row['value']}s"
 
 
+def observer_line(row):
+    what = "TTFB" if row["type"].startswith("TTFB") else "PROCESSING TIME"
+    return f"09:40:58 | DEBUG | x - 📊 [{row['processor']}] {what} (m-1): {row['value']}s at 4.231s"
+
+
+def both_lines(row):
+    return f"{debug_line(row)}\n{observer_line(row)}"
+
+
 @pytest.mark.parametrize(
-    "form", [list, as_csv, lambda rows: list(map(rtvi, rows)), lines(debug_line)], ids=range(4)
+    "form",
+    [
+        *(list, as_csv, lambda rows: list(map(rtvi, rows))),
+        *map(lines, (debug_line, observer_line, both_lines)),
+    ],
+    ids=range(6),
 )
 def test_pipecat_metrics(cli, save, form):
     records = cli.records(path := save(form(list(pipecat_call()))))
@@ -234,6 +248,13 @@ def test_a_logs_own_wait_is_better_than_a_sum(cli, save):
     said = "09:40:59 | DEBUG | x - LATENCY FROM USER STOPPED SPEAKING TO BOT STARTED SPEAKING"
     log = lines(debug_line)(pipecat_call()) + "".join(f"{said}: {t.wait / 1e3}s\n" for t in TURNS)
     assert waits_of(cli.records(save(log))) == true("wait")
+
+
+@pytest.mark.parametrize("written", ["Latency: {}s", "turn done latency={}"])
+def test_a_vague_name_in_a_log_is_read_once_it_is_chosen(cli, save, written):
+    path = save("".join(f"09:40:59 | INFO | x - {written.format(t.wait / 1e3)}\n" for t in TURNS))
+    assert "--column wait_ms=NAME" in cli.error("report", path)
+    assert waits_of(cli.records(path, "--column", "wait_ms=latency")) == true("wait")
 
 
 def test_pipecat_metrics_in_the_rows_of_a_database(cli, save):

@@ -61,8 +61,18 @@ MEASURED = [
     ("last_user_audio=unix(); agent_responded_at=unix(wait)", "wait"),
     ("turn=number; status='no_error'; e2e_ms=wait", "wait"),
     ("turn=number; outcome='payment_failed' if number%2 else 'no'; e2e_ms=wait", "wait"),
+    ("perf_counter_eos=500_000+end/1000; perf_counter_first_audio=500_000+(end+made)/1000", "made"),
+    ("e2e_ms=number*2500", "number*2500"),
+    ("input_audio_end=unix(); output_audio_start=unix(wait)", "wait"),
+    ("turn=number; e2e_latency=f'PT{wait/1000}S'", "wait"),
 ]
 ESTIMATED = [
+    ("eou_ms=400+number*10; first_token=300+number; tts_ttfb_ms=tts", "700+number*11+tts"),
+    ("e2e_saved_ms=stt; e2e_samples=wait*8; total_ms=wait", "wait"),
+    ("call=1; turn=number; agent_latency=wait", "wait"),
+    ("system_latency=wait/1000; user_latency=reply/1000+3", "wait"),
+    ("llm_ttft_ms=llm; tts_ttfb_ms=tts; rtt_ms=wait", "wait"),
+    ("user_turn_finalized_at=2000+(end+eou)/1000; first_audio_at=2000+(end+made)/1000", "made-eou"),
     ("speech_end_to_response_done_ms=made+reply; ttfa_ms=made", "made"),
     ("speech_end_to_agent_text_ms=eou+llm; llm_ttft_ms=llm; total_latency_ms=wait", "wait"),
     ("user_response_time=reply/1000; time_to_respond=wait/1000", "wait"),
@@ -99,6 +109,9 @@ ESTIMATED = [
 ]  # fmt: skip
 # Each with the column that the message must name.
 AMBIGUOUS = [
+    ("E2E Delay=eou/1000; TTFT=llm/1000; TTFB=(wait-eou-llm)/1000; Total=wait/1000", "Total"),
+    ("E2E Delay=eou/1000; TIFT=llm/1000; TTFB=tts/1000; Total=wait/1000", "Total"),
+    ("prompt_tokens=wait-llm; completion_tokens=llm; total=wait", "total"),
     ("ttfb_ms=wait; e2e_ms=wait+reply", "ttfb_ms"),
     ("llm_ttft_ms=llm; tts_ttfb_ms=tts; stt_to_tts_ms=wait", "stt_to_tts_ms"),
     ("response_speed_ms=wait-550; answer_delay_ms=wait", "answer_delay_ms"),
@@ -165,6 +178,13 @@ def test_an_stt_that_may_or_may_not_be_inside_the_endpoint(cli, save):
         ("llm_ms=llm; tts_ms=tts; playback_ms=reply; total=llm+tts+reply", "include playback_ms"),
         ("ttft=llm; ttfb=tts; audio_duration=reply; e2e=wait+reply", "include audio_duration"),
         ("vad_ms=100; eou_ms=eou; ttft_ms=llm; ttfb_ms=tts", "vad_ms, eou_ms or their sum"),
+        ("stt_ms=stt; agent_latency_ms=llm; tts_ms=tts", "known to mean the wait"),
+        ("request_time=700+end/1000; response_time=700+(end+wait)/1000", "wait_ms=NAME"),
+        ("t_llm=2000+(end+llm)/1000; t_tts=2000+(end+made)/1000", "wait_ms=NAME"),
+        ("turn=number; total_time_s=end/3000", "wait_ms=NAME"),
+        ("rtt_ms=playback", "known to mean the wait"),
+        ("heard_you=2000+end/1000; first_audio_at=2000+(end+made)/1000", "wait_ms=NAME"),
+        ("user_stopped_at=unix(); tts_started_at=unix(made)", "wait_ms=NAME"),
         ("e2e=wait/1000 if number < 4 else wait", "in seconds in some rows, and in ms in others"),
     ],
 )
