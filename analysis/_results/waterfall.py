@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from otelvoice._model.answer import Answer, find_answer
 from otelvoice._model.path import critical_stretches
 from otelvoice._model.record import STAGE_OF_KIND, STAGES, Record
-from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work, to_ms
+from otelvoice._model.turn import NS_PER_MS, TurnFacts, Work, tidy_ms, to_ms
 from otelvoice.analysis._turns.table import Turn
 from otelvoice.exporters._perfetto.details import Details
 
@@ -78,12 +78,17 @@ def _from_spans(
     answer = find_answer(facts)
     origin = answer.times.get("speech_end", facts.start)
     is_unsure = "speech_end" in answer.estimates
-    path = []
+    path, unseen = [], []
     if record.path and record.wait_ms is not None and "speech_end" in answer.times:
-        stretches = critical_stretches(answer, origin, origin + round(record.wait_ms * NS_PER_MS))
+        seen = tidy_ms(record.wait_ms - (record.transport_ms or 0))  # by the spans
+        stretches = critical_stretches(answer, origin, origin + round(seen * NS_PER_MS))
         path = [
             (kind, to_ms(start - origin), to_ms(end - origin)) for kind, start, end in stretches
         ]
+        if record.transport_ms:
+            ends = seen, record.wait_ms
+            path.append(("transport", *ends))
+            unseen.append(Step("transport", *ends, critical=[ends]))
     steps = [_step(work, origin, path, is_unsure) for work in facts.work]
     for kind, start, end in _stretches_between_instants(answer):
         ends = to_ms(answer.times[start] - origin), to_ms(answer.times[end] - origin)
@@ -96,7 +101,7 @@ def _from_spans(
             steps.append(
                 Step(name, to_ms(start_ns - origin), to_ms(end_ns - origin), is_detail=True)
             )
-    return steps, path
+    return steps + unseen, path
 
 
 def _stretches_between_instants(answer: Answer) -> Iterator[tuple[str, str, str]]:

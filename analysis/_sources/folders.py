@@ -15,6 +15,7 @@ _RESULTS = (
 # `otelvoice call` writes this. The spans and recordings beside it are of the same turns again.
 CALLER_SUMMARY = "caller.json"
 TURN_RECORDS = "turns.jsonl"
+AGENT_FOLDER = "agent"  # beside those, with the spans of an agent that the caller started
 
 
 def files_under(folder: Path) -> Iterator[Path]:

@@ -44,9 +44,11 @@ _NAMES_SHOWN = 10
 _SAME_CALLS = "which may be of the same calls as the other files"
 
 
-def read_exported(folder: Path, warn: Warn) -> list[Turn]:
+def read_exported(
+    folder: Path, warn: Warn, on_other_span: Callable[[Span], None] | None = None
+) -> list[Turn]:
     """The turns in the span files that `configure` wrote to `folder`, rotated ones included."""
-    loader = TurnLoader(warn)
+    loader = TurnLoader(warn, on_other_span)
     loader.add_paths(sorted(folder.glob("spans*.jsonl")))
     return list(loader.store().table().turns())
 

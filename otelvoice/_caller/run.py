@@ -27,8 +27,7 @@ from otelvoice._model.record import Record
 from otelvoice._support.errors import UserError
 from otelvoice._support.numbers import counted, milliseconds
 from otelvoice._tracing.clock import Clock
-
-AGENT_FOLDER = "agent"
+from otelvoice.analysis._sources.folders import AGENT_FOLDER
 
 _RAMP_S, _MOST_APART_S = 4.0, 0.33  # calls that start together would all speak together
 _BETWEEN_CALLS_S = 0.5  # for an agent that takes one call at a time to notice the hang-up

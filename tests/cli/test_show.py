@@ -26,6 +26,22 @@ def test_a_call_in_the_terminal(cli, run):
     assert cli.json("show", run, "--call", "q2")["turns"] == cli.records(run)
 
 
+@pytest.mark.parametrize(("transport", "has_spans"), [(120, True), (20, False)])
+def test_a_callers_folder_gets_its_steps_from_the_agents_spans(cli, run, transport, has_spans):
+    """Unless those tell of another wait than the record does."""
+    record, folder = cli.records(run)[0], run.parent / "called"
+    record["heard_ms"] += 120
+    folder.mkdir()
+    write_lines(folder / "turns.jsonl", [record | {"transport_ms": transport}])
+    (folder / "caller.json").write_text("{}")
+    assert "look_up_order" not in cli("show", folder).words
+    run.rename(folder / "agent")
+    said = cli("show", folder).words
+    assert ("tool look_up_order 500 200" in said) == has_spans
+    assert not has_spans or f"audio buffers {record['heard_ms'] - 120:,.0f} 120 " in said
+    assert cli.json("show", folder, "--call", "call/1")["turns"] == cli.records(folder)
+
+
 @pytest.mark.parametrize("width", [390, 1280])
 def test_one_file_with_the_sound_in_it(cli, run, tmp_path, visit, width):
     assert cli("show", run / "spans.jsonl", "--html", tmp_path / "call.html").code == 0

@@ -40,6 +40,7 @@ def test_a_call_is_understood_and_joined_to_the_agents_spans(tmp_path, cli):
     for record in (delivery, rent):
         assert {"endpoint", "transport"} <= record["path"].keys()
         assert record["llm_ttft_ms"] > 0
+    assert "LLM" in cli("show", tmp_path / "run", "--turn", 2).words  # a step from the spans
     assert "Traceback" not in (tmp_path / "run/agent.log").read_text()
 
 

@@ -68,9 +68,8 @@ def run(options: Namespace) -> int:
 
         plan = plan_of(options, _CALLS_FOR_A_VERDICT)
     from otelvoice._caller.join import join
-    from otelvoice._caller.run import AGENT_FOLDER
     from otelvoice._caller.spans import agents_turns
-    from otelvoice.analysis._sources.folders import CALLER_SUMMARY
+    from otelvoice.analysis._sources.folders import AGENT_FOLDER, CALLER_SUMMARY
     from otelvoice.analysis._sources.map_file import read_map
 
     out, budget, usage = options.out, budget_of(options), BatchUsage()

@@ -63,6 +63,7 @@ def _listed(turns: "TurnTable", options: Namespace) -> "CallList":
 
 def _show_call(turns: "TurnTable", details: "Details", options: Namespace) -> None:
     from otelvoice.analysis._results.call import MOST_TURNS, call_detail
+    from otelvoice.analysis._sources.agent_spans import with_agents_spans
     from otelvoice.analysis._sources.call_recordings import Recordings, recordings_beside
     from otelvoice.analysis._views.call import call_view
     from otelvoice.analysis._views.html.call_page import call_file
@@ -70,7 +71,7 @@ def _show_call(turns: "TurnTable", details: "Details", options: Namespace) -> No
 
     if options.turn is not None and not 1 <= options.turn <= len(turns):
         raise UserError(f"--turn takes a number from 1 to {len(turns):,} for this call")
-    whole = turns.turns()
+    whole = with_agents_spans(turns.turns(), options.traces, say, details.add)
     first = whole[0][0]
     places = [*options.recordings, *recordings_beside(options.traces)]
     recording = Recordings(places).of_call(first.call_id, first.time)
