@@ -58,14 +58,19 @@ class Numbers:
 
 
 def typical(values: Floats) -> float:
-    """The median, without the 0 and -1 that stand for unknown. NaN if there is no other value."""
-    usable = values[(values > 0) & (values < 1e200)]
+    """The median of the usable values, or NaN if there are none."""
+    usable = _usable(values)
     return float(np.median(usable)) if len(usable) else math.nan
+
+
+def _usable(values: Floats) -> Floats:
+    """Without the 0 and -1 that stand for unknown."""
+    return values[(values > 0) & (values < 1e200)]
 
 
 def rises_like_a_clock(values: Floats, unit: str | None) -> bool:
     """From turn to turn, though each call may start its own clock."""
-    known = values[(values > 0) & (values < 1e200)]
+    known = _usable(values)
     steps = np.diff(known) * MS_PER[unit or ("s" if np.any(known % 1) else "ms")]
     rises = int(np.count_nonzero(steps >= _SHORTEST_TURN_MS))
     # Among values in random order, half of the steps rise, with this standard deviation.

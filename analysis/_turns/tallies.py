@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-AGREEMENT_MS = 50
+AGREEMENT_MS = 50  # between two measures of one wait: a VAD's speech end is often this far out
 SOME_TURNS = 1_000
 
 T = TypeVar("T")

@@ -11,8 +11,7 @@ from otelvoice._caller.call import CallResult
 from otelvoice._caller.matching import match_turns
 from otelvoice._model.record import SINCE_ENDPOINT, SINCE_SPEECH_END, Record
 from otelvoice._model.turn import tidy_ms
-
-AGREEMENT_MS = 50  # a VAD's speech end is often this far out
+from otelvoice.analysis._turns.tallies import AGREEMENT_MS
 
 _SAME_SOUND_MS = 250
 # What only the caller knows for sure, or knows better.

@@ -124,10 +124,8 @@ def find_times(table: Table, file: InputFile) -> Times:
         if column.typical > 0 and not _is_unix(column) and not any(column is u for u in used)
         if _is_plainly_a_duration(column) or not rises_like_a_clock(column.values, column.unit)
     ]
-    if len(durations) == 1 and not durations[0].meaning.says_time:
-        is_a_total = durations[0].meaning.role is Role.TOTAL
-        if is_a_total and any(meaning_of(name).is_a_count for name in table.names):
-            durations = []  # of tokens or of costs, as likely as of time
+    if len(durations) == 1 and _may_total_counts(durations[0], table):
+        durations = []
     for name, timed in picked.items():
         if name in ROLE_OF_FIELD:
             times.parts[ROLE_OF_FIELD[name]] = timed
@@ -137,6 +135,12 @@ def find_times(table: Table, file: InputFile) -> Times:
     _sort_durations(times, durations, taken)
     _find_misnamed_tts(times, taken)
     return times
+
+
+def _may_total_counts(column: Numbers, table: Table) -> bool:
+    """A bare `total` is as likely of the table's tokens or costs as of time."""
+    is_bare = column.meaning.role is Role.TOTAL and not column.meaning.says_time
+    return is_bare and any(meaning_of(name).is_a_count for name in table.names)
 
 
 def _is_plainly_a_duration(column: Numbers) -> bool:

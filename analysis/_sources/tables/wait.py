@@ -149,7 +149,7 @@ def _from_a_loose_name(times: Times) -> Wait | None:
     if times.parts or times.doubtful:
         if not times.first_of(LLM_ROLES):
             return None
-        parts = _sum([times.parts[role] for role in _roles_to_sum(times)]).ms
+        parts = _sum_of_parts(times).ms
         if not mostly(best.ms >= parts - ROUNDING_MS, best.ms, parts):
             return None
     require_unit(times, "wait_ms", best, SHORTEST_WAIT_MS)
@@ -187,10 +187,10 @@ def _may_be_a_term(times: Times, e2e: Timed, total: Timed) -> bool:
     firsts = [times.parts[role].ms for role in _FIRSTS[1:] if role in times.parts]
     if not firsts or Role.ENDPOINT in times.parts:
         return False
-    rest = total.ms - e2e.ms - np.sum(firsts, axis=0)
+    added, services = total.ms - e2e.ms, np.sum(firsts, axis=0)
     if len(firsts) == 2:
-        return mostly(np.abs(rest) <= ROUNDING_MS, rest)
-    return e2e.typical < _SLOWEST_TTS_MS and typical(rest) < _LONGEST_VAD_MS
+        return agree(added, services)
+    return e2e.typical < _SLOWEST_TTS_MS and typical(added - services) < _LONGEST_VAD_MS
 
 
 def _first_bytes(times: Times) -> list[Timed]:
@@ -238,7 +238,7 @@ def _require_first_audio(times: Times, wait: Wait) -> None:
         return
     if agree(first.ms, total.ms):
         return
-    terms = _sum([times.parts[role] for role in _roles_to_sum(times)])
+    terms = _sum_of_parts(times)
     missing = sum(role not in times.parts for role in _FIRSTS)
     untimed = _LONGEST_VAD_MS * (1 + missing)  # the most that the parts may leave out of a wait
     is_long = total.typical > terms.typical + max(untimed, terms.typical)
@@ -262,7 +262,7 @@ def _require_no_lengths(times: Times, total: Timed) -> None:
     """Refuses a total that has room for, say, the reply's length on top of all the stages."""
     if not (times.first_of(LLM_ROLES) and times.first_of(TTS_ROLES)):
         return
-    parts = _sum([times.parts[role] for role in _roles_to_sum(times)])
+    parts = _sum_of_parts(times)
     rest = total.ms - parts.ms
     for other in times.others:
         if other.typical > _LONGEST_VAD_MS and mostly(
@@ -325,6 +325,10 @@ def _follows(other: Timed, total: Timed, has_endpoint: bool) -> bool:
     more = other.ms - total.ms
     is_near = (more > ROUNDING_MS) & (more < _LONGEST_VAD_MS * (0.6 if has_endpoint else 1.3))
     return mostly(is_near, more)
+
+
+def _sum_of_parts(times: Times) -> Timed:
+    return _sum([times.parts[role] for role in _roles_to_sum(times)])
 
 
 def _roles_to_sum(times: Times) -> list[Role]:
@@ -402,7 +406,7 @@ def _settle_transcription(times: Times, wait: Wait) -> None:
     if not asr or asr.is_chosen or Role.ENDPOINT not in times.parts:
         return
     terms = _terms_of(times, wait.total)
-    parts = _sum([times.parts[role] for role in _roles_to_sum(times)]).ms
+    parts = _sum_of_parts(times).ms
     has_room = mostly(parts <= wait.total.ms + ROUNDING_MS, parts, wait.total.ms)
     if Role.ASR not in (terms or ()) and (terms or _asr_is_inside_endpoint(times) or not has_room):
         times.parts.setdefault(Role.TRANSCRIPT, times.parts.pop(Role.ASR))
